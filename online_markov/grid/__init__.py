@@ -1,0 +1,1 @@
+"""Binning on a grid: the arithmetic that every estimator shares."""

@@ -1,0 +1,50 @@
+"""How this package compiles its arithmetic, and the records that compiled code works on."""
+
+import functools
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.extending import register_jitable
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# One element of an array of `layout(...)`: named fields, passed by reference, the same with the JIT off.
+Record = Any
+
+# No fastmath flag is set, so NaN tests survive and results do not depend on how a call was inlined.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_BUILT_ON = {"density": ["grid"], "forecast": ["grid"], "detect": ["forecast", "grid"]}
+
+
+def layout(**fields: Any) -> np.dtype:
+    """A record type. Each field is a type, another layout, or (type, shape)."""
+    return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
+
+
+def compiled(function: F) -> F:
+    """Compile a function that Python calls. It releases the GIL, and is cached on disk."""
+    # numba's cache misses edits to a callee in another file, so the sources become part of its key.
+    function.__qualname__ += "_" + _digest(function.__module__.split(".")[1])
+    try:
+        return cast(F, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    except RuntimeError:  # neither the install nor the user's cache folder can be written
+        return cast(F, numba.njit(nogil=True, **_OPTIONS)(function))
+
+
+def inner(function: F) -> F:
+    """Compile a function into its compiled callers. It may not allocate. From Python it runs as written."""
+    return cast(F, register_jitable(_nrt=False, **_OPTIONS)(function))
+
+
+@functools.cache
+def _digest(layer: str) -> str:
+    root = Path(__file__).parent
+    paths = [
+        path for name in (layer, *_BUILT_ON.get(layer, ())) for path in sorted(root.glob(f"{name}/*.py"))
+    ]
+    sources = [source for path in paths if b"online_markov.jit" in (source := path.read_bytes())]
+    return f"{zlib.crc32(b''.join(sources)):08x}"
