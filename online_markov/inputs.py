@@ -57,7 +57,7 @@ def pick(x: Any, on: Hashable | None) -> float:
 
 
 def as_time(t: Any) -> float:
-    """Epoch seconds, or NaN for no time. A time without a zone is read as UTC, whatever the machine's zone."""
+    """Epoch seconds, or NaN for no time. A time without a zone is read as UTC on every machine."""
     if t is None:
         return math.nan
     if isinstance(t, np.datetime64):
