@@ -39,3 +39,18 @@ def add_pair(counts: np.ndarray, at: int, stride: int, across: Weights, along: W
         start, share = np.uint64(at + i * stride), mass * across[i]  # unsigned: no negative-index test
         for j in range(4):
             counts[start + np.uint64(j)] += share * along[j]
+
+
+@inner
+def split(position: float, cells: int) -> tuple[int, float]:
+    """The cell that holds a `position` in [0, 1], and the offset into it. Anything else goes to an edge."""
+    scaled = min(position, 1 - 1e-12) * cells if position > 0 else 0.0
+    cell = int(scaled)
+    return cell, scaled - cell
+
+
+@inner
+def locate(position: float, cells: int) -> tuple[int, Weights]:
+    """The first of the four nodes around a `position` in [0, 1], among cells + 3, and their shares."""
+    cell, offset = split(position, cells)
+    return cell, weights(offset)

@@ -1,0 +1,210 @@
+"""One reading through the forecaster: `prepare` before it, `density` at it, `absorb` after it.
+
+Only `absorb` changes the engine. The other two write to a frame, which is working space.
+"""
+
+import math
+
+import numpy as np
+
+from online_markov.forecast import clock, context, curve, history, linear, scales, tables, views
+from online_markov.forecast.history import ago
+from online_markov.forecast.scales import clip
+from online_markov.jit import Record, inner, layout
+
+LIMIT = 1e300  # readings are clipped to this size, so that no difference overflows
+DAY = 86_400.0
+LAGS = np.array([1, 2, 3, 4, 5, 6, 7, 8, 10, 13, 17, 24, 33])  # the linear prediction sees the steps between
+OWN_FEATURES = 24
+
+SEASON = layout(
+    given_count="f8",  # the user's period in readings, or 0
+    given_seconds="f8",  # or as a duration
+    searching="?",
+    period="i8",  # in readings, as far as the history reaches; 0 for none
+    profile=curve.curve_layout(96),
+)
+
+
+def engine_layout(view_count: int, extra_features: int = 0) -> np.dtype:
+    return layout(
+        context=context.CONTEXT,
+        scales=scales.SCALES,
+        season=SEASON,
+        response=curve.curve_layout(32),  # the mean next reading, given the last
+        linear=linear.linear_layout(OWN_FEATURES + extra_features),
+        tables=tables.tables_layout(view_count),
+        seen="i8",  # readings, learned or not
+        missing="i8",
+    )
+
+
+def frame_layout(view_count: int, extra_features: int = 0) -> np.dtype:
+    """The caller fills in any features past OWN_FEATURES, in the reading's units, before `prepare`."""
+    return layout(
+        views=(tables.VIEW_FRAME, view_count),
+        tables=(tables.TABLE_FRAME, tables.count_tables(view_count)),
+        features=("f8", OWN_FEATURES + extra_features),
+        gain=("f8", OWN_FEATURES + extra_features),
+        time="f8",
+        gap="i8",  # readings missed just before this one
+        level="f8",  # the last reading, on (0, 1)
+        phase="f8",
+        profile="f8",
+        response="f8",
+        seasonal="f8",  # the reading a period ago
+        predicted="f8",
+        density="f8",  # per `scales.error`
+    )
+
+
+def initialise(engine: Record, period_count: float, period_seconds: float, searching: bool) -> None:
+    """Start a zeroed engine, or an array of them."""
+    engine["context"]["clock"]["time"] = np.nan
+    season, weights = engine["season"], engine["tables"]["weights"]
+    season["given_count"], season["given_seconds"] = period_count, period_seconds
+    season["searching"] = searching
+    weights[...] = 1 / weights.shape[-1]
+    engine["linear"]["covariance"] = linear.PRIOR * np.eye(engine["linear"]["coefficients"].shape[-1])
+    for name in ("resolution", "step", "largest", "error", "spread"):
+        engine["scales"][name] = 1.0  # nothing is known, and the first reading replaces these
+    for name in ("recent_step", "recent_error", "steady_error"):
+        engine["context"][name] = 1.0
+
+
+@inner
+def prepare(engine: Record, frame: Record, t: float) -> None:
+    """Work out all that is known before the reading stamped `t` (NaN for no stamp)."""
+    now, sizes = engine.context, engine.scales
+    past, last = now.history, ago(now.history, 1)
+    frame.time = t
+    frame.gap = max(now.gap, 0) + clock.skipped(now.clock, t)
+    frame.level = views.squash((last - sizes.mean) / (2 * sizes.spread))
+    frame.phase = _phase(engine, t, now.position + frame.gap)
+    frame.profile = curve.height(engine.season.profile, frame.phase, last)
+    frame.response = curve.height(engine.response, frame.level, last)
+
+    features, at = frame.features, len(LAGS) - 1
+    for i in range(at):
+        features[i] = ago(past, LAGS[i]) - ago(past, LAGS[i + 1])
+    period = engine.season.period
+    lag = period - frame.gap % period if 0 < period < past.count else 0
+    frame.seasonal = _seasonal(past, lag, period) if lag else last
+    for i, feature in enumerate((
+        now.drift,
+        now.local_mean - last,
+        sizes.mean - last,
+        frame.response - last,
+        frame.profile - last,
+        frame.profile - now.profile,
+        frame.seasonal - last,
+        frame.seasonal - _seasonal(past, period + 1, period) if lag else 0.0,
+        ago(past, past.short_lag) - last,
+        ago(past, past.short_lag) - ago(past, past.short_lag + 1),
+        ago(past, past.long_lag) - last,
+        ago(past, past.long_lag) - ago(past, past.long_lag + 1),
+    )):  # fmt: skip
+        features[at + i] = feature
+    reach = 4 * sizes.largest + 8 * sizes.spread
+    for i in range(OWN_FEATURES):
+        features[i] = clip(features[i], reach)
+    frame.predicted = clip(last + clip(linear.predict(engine.linear, features), reach), LIMIT)
+
+    views.aim(now, sizes, frame)
+    tables.select_rows(engine.tables, frame)
+
+
+@inner
+def density(engine: Record, frame: Record, y: float) -> float:
+    """The forecast density at `y`, per `scales.error`, so that it has no units."""
+    frame.density = tables.read(engine.tables, frame, y, engine.scales.error)
+    return frame.density
+
+
+@inner
+def absorb(engine: Record, frame: Record, y: float, learning: bool) -> None:
+    """Move on past a reading, which may be missing. To learn it, `density` must have seen it."""
+    now, sizes = engine.context, engine.scales
+    clock.tick(now.clock, frame.time)
+    if not math.isfinite(y):
+        engine.missing += 1
+        now.gap = frame.gap + 1
+        return
+    y = clip(y, LIMIT)
+    engine.seen += 1
+    paired = frame.gap == 0 and engine.seen > 1
+    if engine.seen == 1:
+        scales.start(sizes, y)
+    elif frame.gap:
+        context.bridge(now, engine.season.period, frame.gap)
+    tamed = context.tame(now, sizes, y) if paired else y
+    if learning and paired:
+        _learn(engine, frame, y, tamed)
+    if engine.seen == 1 or (learning and paired and sizes.moves == 3):
+        # Lags that reach back before the feed began see its middle, not a first reading that may be junk.
+        for lag in range(now.history.count, history.LENGTH):
+            now.history.values[(now.history.head + lag) & (history.LENGTH - 1)] = sizes.mean
+    context.advance(now, sizes, y, tamed, frame.predicted if paired else tamed, learning)
+    now.profile = frame.profile
+
+
+@inner
+def _learn(engine: Record, frame: Record, y: float, tamed: float) -> None:
+    now, sizes, season = engine.context, engine.scales, engine.season
+    last, miss = ago(now.history, 1), tamed - frame.predicted
+    if sizes.moves >= 5:
+        # Spread rounded readings evenly over their rounding step, by a golden-ratio sequence.
+        blur = sizes.resolution * ((engine.tables.pairs * 0.6180339887498949) % 1.0 - 0.5)
+        tables.learn(engine.tables, frame, frame.density, y, blur)
+    if sizes.moves >= scales.FIRST:
+        scale = 0.5 * (now.recent_error + now.steady_error) + 0.1 * sizes.error
+        linear.learn(engine.linear, frame.features, miss, scale, frame.gain)
+        reach = 4 * sizes.largest + 8 * sizes.spread
+        curve.fit(engine.response, frame.level, last, _pull(tamed, frame.response, reach, sizes), 200.0)
+        memory = 8 * max(season.period / 96, 0.5)  # about eight cycles
+        curve.fit(season.profile, frame.phase, last, _pull(tamed, frame.profile, reach, sizes), memory)
+    scales.learn(sizes, tamed, tamed - last if y != now.last else 0.0, miss, now.recent_error)
+    if sizes.count % (16 if sizes.count < 512 else 64) == 0:
+        _review_period(engine)
+
+
+@inner
+def _pull(y: float, height: float, reach: float, sizes: Record) -> float:
+    # A curve left far behind by a level shift is brought back at once, if the feed has settled there.
+    return y - height if abs(y - sizes.mean) < reach else clip(y - height, reach)
+
+
+@inner
+def _review_period(engine: Record) -> None:
+    season, interval = engine.season, engine.context.clock.interval
+    period = season.given_count
+    if season.searching:
+        period = history.find_period(engine.context.history, season.period)
+    elif season.given_seconds > 0 and interval > 0:
+        period = season.given_seconds / interval
+    season.period = int(period + 0.5) if 1.5 <= period < history.LENGTH - 1 else 0
+
+
+@inner
+def _phase(engine: Record, t: float, position: int) -> float:
+    season, stamps = engine.season, engine.context.clock
+    if season.given_count > 0:
+        return position / season.given_count % 1.0
+    seconds = season.given_seconds
+    if season.searching and stamps.interval <= DAY / 4 and not 0 < season.period * stamps.interval < DAY / 2:
+        seconds = DAY
+    if math.isnan(t):
+        t = stamps.time + stamps.interval
+    if seconds > 0 and not math.isnan(t):
+        return t / seconds % 1.0
+    return position % season.period / season.period if season.period > 0 else 0.5
+
+
+@inner
+def _seasonal(past: Record, lag: int, period: int) -> float:
+    """The median of the readings one, two and three periods ago, so that a fault has no echo."""
+    first = ago(past, lag)
+    if lag + 2 * period > min(past.count, history.LENGTH):
+        return first
+    second, third = ago(past, lag + period), ago(past, lag + 2 * period)
+    return max(min(first, second), min(max(first, second), third))
