@@ -1,9 +1,14 @@
 """What a forecast is conditioned on: the part of a model that moves on even when it is not learning."""
 
+import math
+
 from online_markov.forecast import history
 from online_markov.forecast.clock import CLOCK
 from online_markov.forecast.scales import clip, follow
 from online_markov.jit import Record, inner, layout
+
+LIMIT = 1e300  # readings are clipped to this size, so that no difference overflows
+BRIDGED = 64  # readings filled in for a gap longer than the history
 
 CONTEXT = layout(
     history=history.HISTORY,  # of tamed readings
@@ -15,6 +20,7 @@ CONTEXT = layout(
     gap="i8",  # readings missed since the latest
     position="i8",  # readings so far, missed ones included
     tamed="?",
+    alone="?",  # the latest reading came after a gap
     local_mean="f8",
     drift="f8",
     recent_step="f8",
@@ -25,23 +31,47 @@ CONTEXT = layout(
 
 
 @inner
-def tame(context: Record, scales: Record, y: float) -> float:
+def tame(context: Record, scales: Record, y: float, stride: float) -> float:
     """A reading pulled in to a believable distance. A second far reading in a row is believed."""
-    last, reach = history.ago(context.history, 1), 4 * scales.largest
+    last, reach = history.ago(context.history, 1), 4 * scales.largest + 8 * stride
     if context.tamed or scales.moves < 9 or abs(y - last) <= reach or abs(y - scales.mean) <= reach:
         return y
     return last + clip(y - last, reach)
 
 
 @inner
-def bridge(context: Record, period: int, missed: int) -> None:
-    """Fill the history over missed readings, so that lags keep their meaning."""
+def stride(context: Record, scales: Record, period: int, missed: int) -> float:
+    """The typical distance to the reading that follows `missed` missed ones, the season aside."""
+    past, known = context.history, min(context.history.count // 2, history.LENGTH - 1)
+    if known < 8:
+        return scales.step * math.sqrt(1 + missed)
+    lag = min(missed, known)
+    distance = float(past.slow[lag])
+    if missed > known and distance > 1.4 * past.slow[known // 4]:  # still spreading, as a random walk does
+        distance *= math.sqrt(missed / known)
+    if 0 < period <= past.count:  # what the season does not explain adds up, to at most a cycle's worth
+        unexplained = scales.error * (1 + missed) / scales.spread
+        distance = min(distance, 1.5 * past.slow[period - 1], unexplained)
+    return max(distance * scales.spread, scales.error)
+
+
+@inner
+def bridge(context: Record, scales: Record, period: int, missed: int, y: float) -> None:
+    """Fill the history over missed readings, up to `y`, so that lags keep their meaning and see no jump."""
+    past = context.history
     context.position += missed
+    unsure = min(scales.step, context.recent_error * math.sqrt(1 + missed))  # of the slope that follows
+    context.recent_error = max(context.recent_error, unsure)
     if missed > history.LENGTH:
-        missed = missed % period if period > 0 else 0
+        missed = missed % period + period * (BRIDGED // period) if period > 0 else BRIDGED
+    lag = period if 0 < period < missed * 8 and period <= past.count else 1
+    start = history.ago(past, 1) - history.ago(past, lag + 1) if lag > 1 else 0.0
     for _ in range(missed):
-        seasonal = 0 < period < missed * 8 and period <= context.history.count
-        history.push(context.history, history.ago(context.history, period if seasonal else 1))
+        history.push(past, history.ago(past, lag))
+    end = y - history.ago(past, lag)
+    for back in range(min(missed, history.LENGTH)):
+        at = (past.head + back) & (history.LENGTH - 1)
+        past.values[at] = clip(past.values[at] + end + (start - end) * ((back + 1) / (missed + 1)), LIMIT)
 
 
 @inner

@@ -30,3 +30,11 @@ def fit(curve: Record, u: float, unseen: float, error: float, memory: float) -> 
             curve.heights[node + i] = unseen
         curve.counts[node + i] = min(curve.counts[node + i] + shares[i], memory)
         curve.heights[node + i] += error * shares[i] / (0.5 * curve.counts[node + i] + 0.5)
+
+
+@inner
+def forget(curve: Record, u: float) -> None:
+    """Drop what is known around `u`."""
+    node = spline.split(u, len(curve.heights) - 3)[0]
+    for i in range(4):
+        curve.counts[node + i] = 0.0

@@ -8,11 +8,11 @@ import math
 import numpy as np
 
 from online_markov.forecast import clock, context, curve, history, linear, scales, tables, views
+from online_markov.forecast.context import LIMIT
 from online_markov.forecast.history import ago
 from online_markov.forecast.scales import clip
 from online_markov.jit import Record, inner, layout
 
-LIMIT = 1e300  # readings are clipped to this size, so that no difference overflows
 DAY = 86_400.0
 LAGS = np.array([1, 2, 3, 4, 5, 6, 7, 8, 10, 13, 17, 24, 33])  # the linear prediction sees the steps between
 OWN_FEATURES = 24
@@ -48,6 +48,7 @@ def frame_layout(view_count: int, extra_features: int = 0) -> np.dtype:
         gain=("f8", OWN_FEATURES + extra_features),
         time="f8",
         gap="i8",  # readings missed just before this one
+        stride="f8",  # the typical miss of `predicted` after that gap, or 0
         level="f8",  # the last reading, on (0, 1)
         phase="f8",
         profile="f8",
@@ -75,6 +76,13 @@ def initialise(engine: Record, period_count: float, period_seconds: float, searc
 @inner
 def prepare(engine: Record, frame: Record, t: float) -> None:
     """Work out all that is known before the reading stamped `t` (NaN for no stamp)."""
+    look(engine, frame, t)
+    tables.select_rows(engine.tables, frame)
+
+
+@inner
+def look(engine: Record, frame: Record, t: float) -> None:
+    """The first half of `prepare`: the point prediction, and the aim of the lean views."""
     now, sizes = engine.context, engine.scales
     past, last = now.history, ago(now.history, 1)
     frame.time = t
@@ -109,9 +117,15 @@ def prepare(engine: Record, frame: Record, t: float) -> None:
     for i in range(OWN_FEATURES):
         features[i] = clip(features[i], reach)
     frame.predicted = clip(last + clip(linear.predict(engine.linear, features), reach), LIMIT)
-
+    frame.stride = 0.0
+    if frame.gap:  # the coefficients are for one step; over several, only the season's move is known
+        frame.stride = context.stride(now, sizes, period, frame.gap)
+        move = frame.seasonal - _seasonal(past, period + 1, period) if lag else 0.0
+        drifted = sizes.error * (1 + frame.gap) ** 1.5
+        if drifted < frame.stride:  # unless the feed is smooth enough to keep its slope
+            frame.stride, move = drifted, (frame.predicted - last) * (1 + frame.gap)
+        frame.predicted = clip(last + clip(move, reach * (1 + frame.gap)), LIMIT)
     views.aim(now, sizes, frame)
-    tables.select_rows(engine.tables, frame)
 
 
 @inner
@@ -133,14 +147,18 @@ def absorb(engine: Record, frame: Record, y: float, learning: bool) -> None:
     y = clip(y, LIMIT)
     engine.seen += 1
     paired = frame.gap == 0 and engine.seen > 1
+    tamed = context.tame(now, sizes, y, frame.stride)
     if engine.seen == 1:
         scales.start(sizes, y)
-    elif frame.gap:
-        context.bridge(now, engine.season.period, frame.gap)
-    tamed = context.tame(now, sizes, y) if paired else y
-    if learning and paired:
+    elif not paired:
+        if learning and now.alone:  # a feed that never gives a pair still needs its scales
+            step = tamed - ago(now.history, 1) if y != now.last else 0.0
+            scales.learn(sizes, tamed, step, step, now.recent_error)
+        context.bridge(now, sizes, engine.season.period, frame.gap, tamed)
+    elif learning:
         _learn(engine, frame, y, tamed)
-    if engine.seen == 1 or (learning and paired and sizes.moves == 3):
+    now.alone = frame.gap > 0
+    if engine.seen == 1 or (learning and sizes.moves == 3):
         # Lags that reach back before the feed began see its middle, not a first reading that may be junk.
         for lag in range(now.history.count, history.LENGTH):
             now.history.values[(now.history.head + lag) & (history.LENGTH - 1)] = sizes.mean
@@ -160,23 +178,28 @@ def _learn(engine: Record, frame: Record, y: float, tamed: float) -> None:
         scale = 0.5 * (now.recent_error + now.steady_error) + 0.1 * sizes.error
         linear.learn(engine.linear, frame.features, miss, scale, frame.gain)
         reach = 4 * sizes.largest + 8 * sizes.spread
-        curve.fit(engine.response, frame.level, last, _pull(tamed, frame.response, reach, sizes), 200.0)
+        settled = abs(tamed - sizes.mean) < reach
+        _fit(engine.response, frame.level, last, tamed - frame.response, reach, settled, 200.0)
         memory = 8 * max(season.period / 96, 0.5)  # about eight cycles
-        curve.fit(season.profile, frame.phase, last, _pull(tamed, frame.profile, reach, sizes), memory)
+        _fit(season.profile, frame.phase, last, tamed - frame.profile, reach, settled, memory)
     scales.learn(sizes, tamed, tamed - last if y != now.last else 0.0, miss, now.recent_error)
     if sizes.count % (16 if sizes.count < 512 else 64) == 0:
         _review_period(engine)
 
 
 @inner
-def _pull(y: float, height: float, reach: float, sizes: Record) -> float:
-    # A curve left far behind by a level shift is brought back at once, if the feed has settled there.
-    return y - height if abs(y - sizes.mean) < reach else clip(y - height, reach)
+def _fit(
+    line: Record, u: float, last: float, error: float, reach: float, settled: bool, memory: float
+) -> None:
+    if settled and abs(error) > reach:  # a level shift or a run of junk has left the curve far behind
+        curve.forget(line, u)
+    else:
+        curve.fit(line, u, last, clip(error, reach), memory)
 
 
 @inner
 def _review_period(engine: Record) -> None:
-    season, interval = engine.season, engine.context.clock.interval
+    season, interval = engine.season, clock.spacing(engine.context.clock)
     period = season.given_count
     if season.searching:
         period = history.find_period(engine.context.history, season.period)
@@ -191,7 +214,8 @@ def _phase(engine: Record, t: float, position: int) -> float:
     if season.given_count > 0:
         return position / season.given_count % 1.0
     seconds = season.given_seconds
-    if season.searching and stamps.interval <= DAY / 4 and not 0 < season.period * stamps.interval < DAY / 2:
+    interval = clock.spacing(stamps)
+    if season.searching and interval <= DAY / 4 and not 0 < season.period * interval < DAY / 2:
         seconds = DAY
     if math.isnan(t):
         t = stamps.time + stamps.interval

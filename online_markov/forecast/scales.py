@@ -13,6 +13,8 @@ SCALES = layout(
     first_steps=("f8", FIRST),
     first_levels=("f8", FIRST),
     resolution="f8",  # the smallest recent move
+    last_step="f8",
+    run="i8",  # moves in a row that were much like the one before
     step="f8",  # the typical move
     largest="f8",  # the largest recent move
     error="f8",  # the typical miss of the linear prediction
@@ -45,6 +47,9 @@ def start(scales: Record, y: float) -> None:
 def learn(scales: Record, y: float, step: float, error: float, recent_error: float) -> None:
     """Take in a reading, its step from the one before, and the prediction's miss."""
     scales.count += 1
+    change = abs(step - scales.last_step)
+    scales.run = scales.run + 1 if change < min(abs(step), abs(scales.last_step)) else 0
+    scales.last_step = step
     step, error = abs(step), abs(error)
     if step > 0:
         scales.moves += 1
@@ -54,6 +59,9 @@ def learn(scales: Record, y: float, step: float, error: float, recent_error: flo
     if step > 0:  # idle spells say nothing about the size of a move
         rate = 1 / min(scales.moves, 1000)
         scales.resolution = min(scales.resolution * 1.001, step)
+        # A counter shows its resolution in how its moves differ, beyond the rounding of floats.
+        if scales.run >= 8 and change > 1e-6 * step + 2.0**-48 * abs(y):
+            scales.resolution = min(scales.resolution, change)
         scales.step = max(follow(scales.step, step, rate), scales.resolution, 1e-300)
         scales.error = max(follow(scales.error, error, rate), 1e-4 * scales.step, 0.25 * scales.resolution)
         scales.largest = max(scales.largest * 0.999, min(step, 4 * scales.largest), scales.step)

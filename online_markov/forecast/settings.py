@@ -44,6 +44,7 @@ def check_engine(engines: np.ndarray) -> None:
     past, tables = now["history"], engines["tables"]
     for record, name in ((season, "period"), (past, "head")):
         require((record[name] < history.LENGTH).all(), name)
+    names: tuple[str, ...]
     for record, names in (
         (sizes, ("resolution", "step", "largest", "error", "spread")),
         (now, ("recent_step", "recent_error", "steady_error")),
@@ -52,7 +53,7 @@ def check_engine(engines: np.ndarray) -> None:
         for name in names:
             require((record[name] > 0).all(), name)
     for record, names in (
-        (now["clock"], ("interval", "jitter")),
+        (now["clock"], ("lead", "interval", "jitter")),
         (season, ("given_count", "given_seconds")),
         (tables, ("counts",)),
     ):

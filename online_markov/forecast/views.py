@@ -38,17 +38,21 @@ def squash(z: float) -> float:
 @inner
 def aim(context: Record, scales: Record, frame: Record) -> None:
     """Set each view's u, centre and scale from what is known before the reading."""
-    widen = math.sqrt(1 + frame.gap)  # as a random walk spreads over the readings missed
     predicted, last, views = frame.predicted, context.last, frame.views
     recent_error = math.sqrt(context.recent_error) * math.sqrt(context.steady_error)
     predicted_level = squash((predicted - scales.mean) / (2 * scales.spread))
 
-    _set(views[RESIDUAL], predicted_level, predicted, scales.error * widen)
-    _set(views[VOLATILITY], squash(context.miss / (2 * recent_error)), predicted, recent_error * widen)
-    _set(views[STEP], frame.level, last, 0.15 * scales.step * widen)
-    _set(views[MOMENTUM], squash(context.step / context.recent_step), last, 0.5 * context.recent_step * widen)
+    _set(views[RESIDUAL], predicted_level, predicted, scales.error)
+    _set(views[VOLATILITY], squash(context.miss / (2 * recent_error)), predicted, recent_error)
+    _set(views[STEP], frame.level, last, 0.15 * scales.step)
+    _set(views[MOMENTUM], squash(context.step / context.recent_step), last, 0.5 * context.recent_step)
     _set(views[LEVEL], frame.level, scales.mean, scales.spread)
     _set(views[PHASE], frame.phase, scales.mean, scales.spread)
+    if frame.gap:  # the tables hold single steps: keep their shapes, but stretch them over the gap
+        _set(views[RESIDUAL], predicted_level, predicted, frame.stride)
+        _set(views[VOLATILITY], 0.5, predicted, max(frame.stride, recent_error))
+        _set(views[STEP], frame.level, last, 0.15 * max(frame.stride + abs(predicted - last), scales.step))
+        _set(views[MOMENTUM], 0.5, predicted, 0.5 * max(frame.stride, context.recent_step))
 
 
 @inner
