@@ -62,17 +62,19 @@ def find_period(history: Record, current: int) -> int:
     """The shortest lag at which the feed clearly repeats, or 0. A tie keeps the current period."""
     slow = history.slow
     stop = min(2 * history.count // 3, LENGTH - 2)
-    best, depth, total, kept = 0, 0.1, 0.0, 0.0
+    best, depth, total, kept = 0, 0.0, 0.0, 0.0
     for i in range(max(stop, 0)):
         total += slow[i]
         if i > 0 and slow[i] < slow[i - 1] and slow[i] <= slow[i + 1]:
             dip = 1 - slow[i] * (i + 1) / total  # against the mean over all shorter lags
+            if dip < 0.1 + min((i + 1) / history.count, 0.3):  # a few cycles may match by chance
+                continue
             if i + 1 == current:
                 kept = dip
             # A multiple of the period must be clearly better than the period itself.
             if dip > depth + (0.05 if best and i + 1 > 1.5 * best else 0.0):
                 best, depth = i + 1, dip
-    return current if kept > max(0.97 * depth, 0.1) and current < 1.5 * best else best
+    return current if kept > 0.97 * depth and current < 1.5 * best else best
 
 
 @inner
