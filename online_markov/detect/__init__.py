@@ -1,0 +1,1 @@
+"""Alarms: evidence from the forecast, ranked against its own history, pooled, then calibrated."""

@@ -1,0 +1,134 @@
+"""From odd readings to incidents: one alarm for each event, with a reason."""
+
+from online_markov.detect import evidence
+from online_markov.detect.verdict import (
+    BROKEN_RELATION,
+    DRIFT,
+    LEVEL_SHIFT,
+    NO_REASON,
+    NOISIER,
+    OUT_OF_SEASON,
+    QUIETER,
+    SPIKE,
+    STUCK,
+)
+from online_markov.forecast.history import ago
+from online_markov.jit import Record, inner, layout
+
+KEPT = 32  # latest incidents remembered
+CALM = 32  # ordinary readings in a row that end an event
+REVIEW = 12  # readings after which a jump shows what it was
+
+# An event is a run of odd readings. It is an incident once the user's settings let it raise an alarm.
+EVENT = layout(
+    active="?",
+    reported="?",
+    age="i8",  # readings since it began, or since its alarm
+    odd="i8",  # readings in it beyond the threshold
+    calm="i8",
+    channel="i8",
+    reason="i8",
+    level="f8",  # where the channel was before it
+    noise="f8",  # and its typical miss
+    jump="f8",  # its first reading, less that level
+    largest="f8",  # its largest miss, fading, in typical misses
+    displaced="i8",  # readings that stayed where the jump went
+    rough="i8",  # readings that missed by far
+)
+INCIDENT = layout(
+    start="i8",
+    peak="i8",
+    end="i8",
+    start_time="f8",
+    peak_time="f8",
+    end_time="f8",
+    score="f8",
+    reason="i8",
+    channel="i8",
+)
+
+
+@inner
+def begin(event: Record, channel: Record, reading: Record, index: int) -> None:
+    """Start an event at an odd reading of the channel numbered `index`."""
+    now, sizes = channel.engine.context, channel.engine.scales
+    event.active, event.reported, event.channel = True, False, index
+    event.age = event.calm = event.displaced = event.rough = 0
+    event.reason, event.noise = _diagnose(channel, reading), sizes.error
+    event.level = reading.frame.predicted
+    if event.reason == DRIFT:
+        event.level = channel.baseline
+    elif event.reason == OUT_OF_SEASON and not _jumped(channel, reading):
+        event.level = reading.frame.seasonal
+    elif not _jumped(channel, reading):
+        event.level = now.local_mean
+    event.jump, event.largest = reading.y - event.level, 0.0
+
+
+@inner
+def is_new(event: Record, channel: Record, reading: Record, index: int, threshold: float) -> bool:
+    """Whether a reading inside an event is a fault of its own: a bigger jump, and not the way back."""
+    miss = abs(reading.y - reading.frame.predicted)
+    if reading.sudden < threshold + 2 or (event.reported and event.age < REVIEW // 2):
+        return False
+    if index != event.channel:
+        return event.age >= REVIEW and miss > 8 * channel.engine.context.recent_error
+    return miss > 2 * event.largest * event.noise and abs(reading.y - event.level) > 0.5 * miss
+
+
+@inner
+def matters(event: Record, reading: Record, direction: int, min_deviation: float) -> bool:
+    """Whether the user wants to hear of an event, judged at one of its odd readings."""
+    if event.reason in (STUCK, QUIETER) or (direction == 0 and min_deviation == 0):
+        return True
+    deviation = reading.y - event.level
+    if event.age > 0 and abs(deviation) < max(6 * event.noise, 0.25 * abs(event.jump)):
+        return False  # the way back from a silenced jump
+    return deviation * direction >= 0 and abs(deviation) >= min_deviation
+
+
+@inner
+def follow(event: Record, channel: Record, reading: Record) -> None:
+    """Take in a reading of the event's channel, and revise the reason."""
+    miss = min(abs(reading.y - reading.frame.predicted) / event.noise, 1e6)
+    event.largest = max(event.largest * 0.97, miss)
+    if 0 < event.age <= REVIEW:
+        stayed = (reading.y - event.level) / event.jump > 0.5
+        event.displaced += stayed
+        event.rough += (
+            event.age > 2 and abs(reading.y - channel.engine.context.last) > 3 * channel.engine.scales.step
+        )
+    if event.age == REVIEW and event.reason in (SPIKE, NOISIER):
+        if event.displaced >= REVIEW - 1 and event.rough < 3:
+            event.reason = LEVEL_SHIFT
+        elif event.rough >= 3:
+            event.reason = NOISIER
+    if event.reason != STUCK and reading.signals[evidence.REPEATS] >= REVIEW:
+        if evidence.strongest(reading, evidence.REPEATS) > 10:
+            event.reason = STUCK
+    event.age += 1
+
+
+@inner
+def _jumped(channel: Record, reading: Record) -> bool:
+    return reading.sudden > 6 and abs(reading.y - reading.frame.predicted) > 3 * channel.engine.scales.error
+
+
+@inner
+def _diagnose(channel: Record, reading: Record) -> int:
+    engine, reason, best = channel.engine, NO_REASON, -1.0
+    for k in range(evidence.COUNT):
+        if reading.rarities[k] > best:
+            reason, best = evidence.REASON[k], reading.rarities[k]
+    periodic = engine.season.period > 3 or engine.season.given_seconds > 0 or engine.season.given_count > 0
+    usual_level = evidence.strongest(reading, evidence.LEVEL) < 7
+    if reason == QUIETER and reading.signals[evidence.REPEATS] >= 3:
+        return STUCK
+    if reason in (STUCK, QUIETER) or (reason == BROKEN_RELATION and reading.sudden < 0.5 * best):
+        return reason
+    if _jumped(channel, reading):
+        usual_step = abs(reading.y - ago(engine.context.history, 1)) < 1.5 * engine.scales.largest
+        return OUT_OF_SEASON if periodic and usual_level and usual_step else SPIKE
+    if reason == OUT_OF_SEASON and not periodic:
+        return NOISIER if usual_level else DRIFT
+    return OUT_OF_SEASON if reason == DRIFT and periodic and usual_level else reason

@@ -1,0 +1,168 @@
+"""The detector's compiled step. Every method of MarkovDetector runs through `run`."""
+
+import math
+
+import numpy as np
+
+from online_markov.detect import calibration, evidence, incidents, relations
+from online_markov.detect.evidence import READING
+from online_markov.forecast import context, engine, snapshot, views
+from online_markov.forecast.scales import clip
+from online_markov.jit import Record, compiled, inner, layout
+
+WARM_UP = 128  # readings of a channel
+BAND = 0.99
+SCORE, ADVANCE, LEARN = range(3)  # how far a call goes
+
+JUDGE = layout(
+    rate="f8",  # false alarms per reading, or
+    rate_per_second="f8",
+    direction="f8",  # 1, -1, or 0 for both
+    min_deviation="f8",
+    position="i8",  # readings so far
+    smoothed="f8",
+    calibration=calibration.CALIBRATION,
+    event=incidents.EVENT,
+    incidents=(incidents.INCIDENT, incidents.KEPT),  # a ring
+    incident_count="i8",
+)
+_SNAPSHOT = snapshot.snapshot_layout(views.LEAN)
+
+
+@compiled
+def run(
+    judges: np.ndarray,
+    channels: np.ndarray,
+    members: np.ndarray,
+    inverse: np.ndarray,
+    values: np.ndarray,
+    times: np.ndarray,
+    rows: np.ndarray,
+    out: np.ndarray,
+    mode: int,
+    band: bool,
+) -> None:
+    """Judge `values[rows]`, one column a channel, into `out[rows]`. With SCORE, nothing else changes."""
+    count, judge = len(channels), judges[0]
+    readings, work = np.zeros(count, READING), np.empty((2, count + 1))
+    forecasts = np.empty(1, _SNAPSHOT)
+    for row in rows:
+        verdict = out[row]
+        for i in range(count):
+            _forecast(channels[i].engine, readings[i], values[row, i], times[row])
+        if count > 1:
+            relations.measure(readings, members, inverse, work)
+        oddest, pooled = -1, 0.0
+        for i in range(count):
+            if readings[i].present:
+                evidence.weigh(channels[i], readings[i])
+                if channels[i].engine.seen >= WARM_UP and (oddest < 0 or readings[i].pooled > pooled):
+                    oddest, pooled = i, readings[i].pooled
+
+        smoothed = judge.smoothed + (min(pooled, 30.0) - judge.smoothed) / 16
+        verdict.score, verdict.p_value, verdict.alarm = 0.0, 1.0, False
+        if oddest >= 0:
+            verdict.score = 0.5 * (pooled + smoothed)
+            verdict.p_value = calibration.chance(calibration.nats(judge.calibration, pooled))
+        if mode == SCORE:
+            continue
+        if oddest >= 0:
+            judge.smoothed = smoothed
+            _watch(judge, channels, readings, oddest, verdict, times[row])
+            if mode == LEARN:
+                long_event = judge.event.active and judge.event.odd > 16
+                calibration.learn(judge.calibration, pooled, 0.05 if long_event else 0.0)
+        _describe(judge, channels, readings, max(oddest, 0), verdict)
+        if (band or verdict.alarm) and channels[verdict.channel].engine.seen > 0:
+            snapshot.take(channels[verdict.channel].engine, readings[verdict.channel].frame, forecasts[0])
+            verdict.low = min(snapshot.quantile(forecasts[0], (1 - BAND) / 2), verdict.expected)
+            verdict.high = max(snapshot.quantile(forecasts[0], (1 + BAND) / 2), verdict.expected)
+
+        judge.position += 1
+        for i in range(count):
+            reading = readings[i]
+            if reading.present:
+                evidence.advance(channels[i], reading, mode == LEARN, judge.event.active)
+            engine.absorb(channels[i].engine, reading.frame, reading.y, mode == LEARN)
+        if count > 1 and mode == LEARN:
+            weight = evidence.INCIDENT_WEIGHT if judge.event.active else 1.0
+            relations.learn(channels, members, inverse, work, weight)
+
+
+@inner
+def alarm_rate(judge: Record, channel: Record) -> float:
+    """False alarms per reading."""
+    if judge.rate_per_second > 0:
+        return max(min(judge.rate_per_second * channel.engine.context.clock.pace, 0.1), 1e-15)
+    return judge.rate
+
+
+@inner
+def _forecast(model: Record, reading: Record, y: float, t: float) -> None:
+    engine.prepare(model, reading.frame, t)
+    reading.present, reading.y, reading.relation = math.isfinite(y), math.nan, math.nan
+    if reading.present:
+        reading.y = clip(y, engine.LIMIT)
+        reading.tamed = context.tame(model.context, model.scales, reading.y)
+        engine.density(model, reading.frame, reading.y)
+
+
+@inner
+def _watch(judge: Record, channels: Record, readings: Record, oddest: int, verdict: Record, t: float) -> None:
+    """Open, follow or close an event, and keep the record of its incident."""
+    event, rate = judge.event, alarm_rate(judge, channels[oddest])
+    odd = verdict.p_value <= rate
+    if odd and not event.active:
+        incidents.begin(event, channels[oddest], readings[oddest], oddest)
+        event.odd = 0
+    elif odd:
+        sharpest = oddest
+        for i in range(len(channels)):
+            ready = readings[i].present and channels[i].engine.seen >= WARM_UP
+            if ready and readings[i].sudden > readings[sharpest].sudden:
+                sharpest = i
+        threshold = math.log(len(channels) / rate)
+        if incidents.is_new(event, channels[sharpest], readings[sharpest], sharpest, threshold):
+            incidents.begin(event, channels[sharpest], readings[sharpest], sharpest)
+    if not event.active:
+        return
+
+    reading = readings[event.channel]
+    if reading.present:
+        if (
+            odd
+            and not event.reported
+            and incidents.matters(event, reading, judge.direction, judge.min_deviation)
+        ):
+            verdict.alarm = event.reported = True
+            judge.incident_count += 1
+        incidents.follow(event, channels[event.channel], reading)
+    if event.reported:
+        incident = judge.incidents[(judge.incident_count - 1) % incidents.KEPT]
+        incident.reason, incident.channel = event.reason, event.channel
+        if verdict.alarm:
+            incident.start, incident.start_time, incident.score = judge.position, t, -1.0
+        if odd:
+            incident.end, incident.end_time = judge.position, t
+        if odd and verdict.score > incident.score:
+            incident.peak, incident.peak_time, incident.score = judge.position, t, verdict.score
+    event.odd += odd
+    event.calm = 0 if verdict.p_value <= max(rate, min(30 * rate, 3e-3)) else event.calm + 1
+    event.active = event.calm < min(incidents.CALM, 0.05 / rate)
+
+
+@inner
+def _describe(judge: Record, channels: Record, readings: Record, oddest: int, verdict: Record) -> None:
+    event = judge.event
+    under_way = event.reported and (event.active or verdict.alarm)
+    verdict.incident, verdict.reason = judge.incident_count * under_way, event.reason * under_way
+    verdict.channel = event.channel if under_way else oddest
+    verdict.ready = False
+    for i in range(len(channels)):
+        verdict.ready |= channels[i].engine.seen >= WARM_UP
+    model, reading = channels[verdict.channel].engine, readings[verdict.channel]
+    verdict.surprise = verdict.expected = verdict.low = verdict.high = math.nan
+    if model.seen > 0:
+        verdict.expected = reading.frame.predicted
+        if reading.present:
+            verdict.surprise = math.log(model.scales.error) - math.log(reading.frame.density)
