@@ -12,6 +12,7 @@ from online_markov.detect import ranks
 from online_markov.detect.verdict import BROKEN_RELATION, DRIFT, NOISIER, OUT_OF_SEASON, QUIETER, SPIKE, STUCK
 from online_markov.forecast import views
 from online_markov.forecast.engine import engine_layout, frame_layout
+from online_markov.forecast.history import ago
 from online_markov.forecast.scales import clip
 from online_markov.jit import Record, inner, layout
 
@@ -77,7 +78,6 @@ READING = layout(
     frame=frame_layout(views.LEAN),
     y="f8",
     present="?",
-    tamed="f8",
     relation="f8",  # its miss, given the other channels; NaN where there are none
     signals=("f8", SIGNAL_COUNT),
     averages=("f8", COUNT),
@@ -115,15 +115,16 @@ def weigh(channel: Record, reading: Record) -> None:
 
 @inner
 def advance(channel: Record, reading: Record, learning: bool, in_incident: bool) -> None:
-    """Move the averages on past a weighed reading, and add it to the histories."""
+    """Move the averages on past a reading that the engine has absorbed, and add it to the histories."""
     for k in range(COUNT):
         channel.averages[k] = reading.averages[k]
     sizes = channel.engine.scales
     if sizes.moves <= 9:
         channel.baseline = sizes.mean
     else:
-        offset = clip(channel.baseline - reading.tamed, 100 * sizes.spread)
-        channel.baseline = reading.tamed + offset * (1 - 1 / min(channel.engine.seen + 1, 512))
+        tamed = ago(channel.engine.context.history, 1)
+        offset = clip(channel.baseline - tamed, 100 * sizes.spread)
+        channel.baseline = tamed + offset * (1 - 1 / min(channel.engine.seen + 1, 512))
     if not learning:
         return
     slot, weight = channel.queued % DELAY, INCIDENT_WEIGHT if in_incident else 1.0

@@ -6,7 +6,7 @@ import numpy as np
 
 from online_markov.detect import calibration, evidence, incidents, relations
 from online_markov.detect.evidence import READING
-from online_markov.forecast import context, engine, snapshot, views
+from online_markov.forecast import engine, snapshot, views
 from online_markov.forecast.scales import clip
 from online_markov.jit import Record, compiled, inner, layout
 
@@ -81,9 +81,9 @@ def run(
         judge.position += 1
         for i in range(count):
             reading = readings[i]
+            engine.absorb(channels[i].engine, reading.frame, reading.y, mode == LEARN)
             if reading.present:
                 evidence.advance(channels[i], reading, mode == LEARN, judge.event.active)
-            engine.absorb(channels[i].engine, reading.frame, reading.y, mode == LEARN)
         if count > 1 and mode == LEARN:
             weight = evidence.INCIDENT_WEIGHT if judge.event.active else 1.0
             relations.learn(channels, members, inverse, work, weight)
@@ -103,7 +103,6 @@ def _forecast(model: Record, reading: Record, y: float, t: float) -> None:
     reading.present, reading.y, reading.relation = math.isfinite(y), math.nan, math.nan
     if reading.present:
         reading.y = clip(y, engine.LIMIT)
-        reading.tamed = context.tame(model.context, model.scales, reading.y)
         engine.density(model, reading.frame, reading.y)
 
 
