@@ -1,0 +1,1 @@
+"""One detector per sensor, in bounded memory, with checkpoints."""

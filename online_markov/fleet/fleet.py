@@ -1,0 +1,298 @@
+"""One detector per sensor."""
+
+import os
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
+from typing import Any, Self
+
+import numba
+import numpy as np
+
+from online_markov.detect.detector import MarkovDetector
+from online_markov.detect.verdict import VERDICT, Verdict, Verdicts
+from online_markov.fleet.keys import Key, as_key, group
+from online_markov.fleet.settings import Settings, read_detector
+from online_markov.fleet.shelf import Shelf, pack, unpack
+from online_markov.fleet.store import Store
+from online_markov.inputs import as_readings, as_times
+from online_markov.state import LARGEST, Saved, State, StateError
+
+_HEAD = pack("head")  # the key of the one row that describes the whole fleet
+_NOTES_IN_MEMORY = 100_000
+# Handing the GIL to another thread costs as much as a few readings, and starting one as much as a hundred.
+_ROWS_WORTH_A_HANDOVER = 8
+_ROWS_WORTH_THREADS = 500
+
+
+class Fleet(Saved):
+    """One detector per key, made on first sight. Each gives the verdicts that it would give alone.
+
+    Use a fleet from one thread at a time.
+
+    Parameters
+    ----------
+    model
+        Each sensor gets a new detector with this one's settings. By default they are the settings
+        saved in `store`, or else those of `MarkovDetector()`.
+    store
+        The path of a SQLite file that keeps the fleet across restarts. It is made if missing, and
+        locked until `close`. Whatever happens, it holds the fleet as it was at a `checkpoint`.
+    shared_by
+        The number of sensors that share the model's false-alarm budget. By default each has all of it.
+    max_in_memory
+        Past this many sensors, the detectors that have been idle longest go to disk until needed.
+
+    Attributes
+    ----------
+    notes
+        A dict for the caller's own small records, saved in the same transaction as the detectors.
+        `set_note` keeps one per key.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from online_markov import Fleet, MarkovDetector
+    >>> fleet = Fleet(MarkovDetector())
+    >>> readings = np.random.default_rng(1).normal([20, 900], [0.1, 5], (2000, 2))
+    >>> verdicts = fleet.update_many(["room", "kiln"] * 2000, readings.ravel())
+    >>> fleet.update("kiln", 905.0).alarm, fleet.update("room", 25.0).alarm
+    (False, True)
+    """
+
+    def __init__(
+        self,
+        model: MarkovDetector | None = None,
+        store: str | os.PathLike[str] | None = None,
+        *,
+        shared_by: int | None = None,
+        max_in_memory: int = 10_000,
+    ) -> None:
+        counts = {"shared_by": 1 if shared_by is None else shared_by, "max_in_memory": max_in_memory}
+        for name, count in counts.items():
+            if not isinstance(count, int | np.integer) or count < 1:
+                raise ValueError(f"{name} must be a whole number from 1, not {count!r}")
+        self._settings = Settings(MarkovDetector() if model is None else model, shared_by or 1)
+        self.store, self.max_in_memory = store, int(max_in_memory)
+        self.notes: dict[Any, Any] = {}
+        self._closed = False
+        self._has_channels = len(self._settings.model.channels) > 1  # in any detector
+        self._store = None if store is None else Store(store)
+        self._models = Shelf("models", self._store, max_in_memory, MarkovDetector.to_bytes, read_detector)
+        self._notes: Shelf[bytes] = Shelf("notes", self._store, _NOTES_IN_MEMORY, bytes, bytes)
+        if self._store:
+            try:
+                self._resume(self._store, model, shared_by)
+            except BaseException:
+                self._store.close()
+                raise
+
+    @property
+    def model(self) -> MarkovDetector:
+        """A detector that has learned nothing, with the fleet's settings."""
+        return self._settings.model.clone()
+
+    @property
+    def shared_by(self) -> int:
+        return self._settings.shared_by
+
+    def update(self, key: Key, x: Any, t: Any = None, band: bool = False) -> Verdict:
+        """Score one reading of one sensor, then learn it. A reading is a number or a dict of channels."""
+        key = self._checked(key)
+        detector = self._models.get(key)
+        if detector is None:
+            detector = self._settings.new_detector()
+        verdict = detector.update(x, t, band)
+        if not self._has_channels and len(detector.channels) > 1:
+            self._has_channels = True
+        self._models.put(key, detector)  # only now, so that a bad reading adds no sensor
+        return verdict
+
+    def update_many(self, keys: Any, values: Any, t: Any = None, band: bool = False) -> Verdicts:
+        """`update` for columns of interleaved rows, on all cores. The verdicts keep the order of the rows.
+
+        `low` and `high` are worked out for alarms only, or for every row with `band=True`.
+        """
+        self._require_open()
+        readings = as_readings(values)
+        times = as_times(self._settings.model._needed(t), len(readings))
+        groups = group(keys, len(readings))
+        if self._has_channels:  # checked before any detector changes
+            for key, _ in groups:
+                if len((self._models.get(key) or self._settings.model).channels) > 1:
+                    raise ValueError(
+                        f"the sensor {key!r} has several channels, so give `update` a dict of them"
+                    )
+        out = np.zeros(len(readings), VERDICT)
+        if len(self._models.in_memory) + len(groups) > self.max_in_memory:
+            # Sensors in memory go first, so that none is sent to disk just before its turn.
+            groups.sort(key=lambda pair: pair[0] not in self._models.in_memory)
+        for start in range(0, len(groups), self.max_in_memory):
+            jobs = [(self._detector(key), rows) for key, rows in groups[start : start + self.max_in_memory]]
+            _run(jobs, readings, times, out, bool(band))
+        return Verdicts(out, self._settings.model.channels)
+
+    def get_note(self, key: Key, default: Any = None) -> Any:
+        """A copy of what `set_note` was last given for this key, with tuples for lists."""
+        note = self._notes.get(self._checked(key))
+        return default if note is None else unpack(note)
+
+    def set_note(self, key: Key, note: Any) -> None:
+        """Keep a small record for a key, such as how far its feed was read. It is saved with the detectors.
+
+        A note is made of numbers, text, bytes, lists and dicts.
+        """
+        self._notes.put(self._checked(key), pack(note))
+
+    def checkpoint(self) -> None:
+        """Write what has changed to the store, all or nothing. After an error it can be tried again."""
+        self._require_open()
+        if self._store is None:
+            raise ValueError("this fleet has no store: make it with Fleet(model, store=path), or use save")
+        self._store.write(
+            chain([("fleet", _HEAD, pack(self._head()))], *(s.changes() for s in self._shelves))
+        )
+        for shelf in self._shelves:
+            shelf.forget_changes()
+
+    def close(self, checkpoint: bool = True) -> None:
+        """Take a last checkpoint and unlock the store. If the checkpoint fails, the fleet stays open."""
+        if self._store and checkpoint and not self._closed:
+            self.checkpoint()
+        self._closed = True
+        for shelf in self._shelves:
+            shelf.forget_changes()
+            shelf.in_memory.clear()
+        if self._store:
+            self._store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        # An error may have struck between an update and its note, so the last checkpoint stands.
+        try:
+            self.close(checkpoint=error is None)
+        finally:
+            self.close(checkpoint=False)
+
+    def __getitem__(self, key: Key) -> MarkovDetector:
+        """A sensor's detector. Ask again after using other sensors: it may have gone to disk since."""
+        if key not in self:
+            raise KeyError(key)
+        return self._detector(as_key(key))
+
+    def __delitem__(self, key: Key) -> None:
+        """Forget a sensor and its note."""
+        if key not in self:
+            raise KeyError(key)
+        for shelf in self._shelves:
+            shelf.remove(as_key(key))
+
+    def __contains__(self, key: Key) -> bool:
+        return self._checked(key) in self._models
+
+    def __iter__(self) -> Iterator[Key]:
+        self._require_open()
+        return iter(self._models)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __repr__(self) -> str:
+        settings = ", ".join(f"{name}={value!r}" for name, value in self._settings.named.items())
+        return f"<Fleet of {settings}, store={self.store!r}>"
+
+    @property
+    def _shelves(self) -> tuple[Shelf[Any], ...]:
+        return self._models, self._notes
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise ValueError("this fleet is closed")
+
+    def _checked(self, key: Key) -> Key:
+        self._require_open()
+        return as_key(key)
+
+    def _detector(self, key: Key) -> MarkovDetector:
+        """The detector for a key, old or new, about to be changed."""
+        detector = self._models.get(key)
+        if detector is None:
+            detector = self._settings.new_detector()
+        self._models.put(key, detector)
+        return detector
+
+    def _head(self) -> State:
+        return {"settings": self._settings.saved, "notes": self.notes, "has_channels": self._has_channels}
+
+    def _resume(self, store: Store, model: MarkovDetector | None, shared_by: int | None) -> None:
+        """Take up the store's settings and notes. Any settings that were asked for must be the same."""
+        if (data := store.get("fleet", _HEAD)) is None:
+            return
+        head = unpack(data)
+        saved = Settings.restore(head["settings"])
+        asked = Settings(saved.model if model is None else model, shared_by or saved.shared_by)
+        if differences := asked.differences(saved.model, saved.shared_by):
+            raise StateError(
+                f"{store.name}: the store was made with {differences}. Keep its settings, or use a new one"
+            )
+        self._settings, self.notes, self._has_channels = saved, head["notes"], head["has_channels"]
+
+    def _state(self) -> State:
+        self._require_open()
+        models, notes = ({key: shelf.dumped(key) for key in shelf} for shelf in self._shelves)
+        if sum(len(data or b"") for data in models.values()) > LARGEST // 2:
+            raise ValueError("this fleet is too large to save in one piece: give it a store")
+        return {**self._head(), "max_in_memory": self.max_in_memory, "models": models, "key_notes": notes}
+
+    @classmethod
+    def _restore(cls, state: State, **functions: Any) -> Self:
+        settings = Settings.restore(state["settings"])
+        fleet = cls(settings.model, shared_by=settings.shared_by, max_in_memory=state["max_in_memory"])
+        fleet.notes, fleet._has_channels = dict(state["notes"]), bool(state["has_channels"])
+        for key, data in state["models"].items():
+            fleet._models.put(as_key(key), read_detector(data))
+        for key, note in state["key_notes"].items():
+            fleet.set_note(key, unpack(note))
+        return fleet
+
+
+def _run(
+    jobs: list[tuple[MarkovDetector, np.ndarray]],
+    readings: np.ndarray,
+    times: np.ndarray,
+    out: np.ndarray,
+    band: bool,
+) -> None:
+    """Have each detector take its rows: on all cores where that pays."""
+    long = []
+    for detector, rows in jobs:
+        if len(rows) < _ROWS_WORTH_A_HANDOVER:
+            detector.update_rows(readings, times, rows, out, band)
+        else:
+            long.append((detector, rows))
+    long.sort(key=lambda job: len(job[1]))  # the longest is taken first, so that no core is left with it
+
+    def work() -> None:
+        try:
+            while True:
+                try:
+                    detector, rows = long.pop()
+                except IndexError:
+                    return
+                detector.update_rows(readings, times, rows, out, band)
+        finally:
+            long.clear()  # after an error or Ctrl-C, the other threads stop too
+
+    others = min(numba.config.NUMBA_NUM_THREADS, len(long)) - 1  # type: ignore[attr-defined]
+    if others < 1 or sum(len(rows) for _, rows in long) < _ROWS_WORTH_THREADS:
+        return work()
+    with ThreadPoolExecutor(others) as pool:
+        futures = [pool.submit(work) for _ in range(others)]
+        work()
+        for future in futures:
+            future.result()
