@@ -1,0 +1,1 @@
+"""Reading logs into batches of readings (`log`), and writing verdicts as rows (`rows`)."""
