@@ -1,0 +1,23 @@
+"""The `online-markov` command. Each command imports what is slow to load only when it runs."""
+
+import click
+
+from online_markov.cli.demo import demo
+from online_markov.cli.errors import Commands
+from online_markov.cli.score import score
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="online-markov")
+def main() -> None:
+    """Alarms for sensor feeds, at a stated false-alarm rate and each with a reason.
+
+    \b
+    Examples:
+      online-markov demo
+      online-markov score boiler.csv --alarms-only
+    """
+
+
+main.add_command(demo)
+main.add_command(score)

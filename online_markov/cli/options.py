@@ -1,0 +1,145 @@
+"""Options that several commands share. Each set reaches a command as one argument."""
+
+import codecs
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from online_markov.io.base import ReadOptions
+
+Command = Callable[..., Any]
+Decorator = Callable[[Command], Command]
+
+
+def _bundle(argument: str, build: Callable[..., Any], options: dict[str, dict[str, Any]]) -> Decorator:
+    """A decorator that adds the options, and passes those that were given to `build`."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def bundled(**given: Any) -> Any:
+            mine = {name: given.pop(name) for name in options}
+            chosen = {name: value for name, value in mine.items() if value is not None}
+            return command(**given, **{argument: build(**chosen)})
+
+        wrapped: Command = bundled
+        for name, settings in reversed(options.items()):
+            wrapped = click.option("--" + name.replace("_", "-"), **settings)(wrapped)
+        return wrapped
+
+    return decorate
+
+
+def _encoding(name: str) -> str:
+    try:
+        "a".encode(name)  # refuses codecs that are not for text, as well as unknown ones
+    except LookupError:
+        raise ValueError(f"{name!r} is not a known text encoding") from None
+    return codecs.lookup(name).name
+
+
+def _delimiter(text: str) -> str:
+    mark = {"tab": "\t", r"\t": "\t", "space": " "}.get(text, text)
+    if len(mark) != 1 or mark in '"\r\n':
+        raise ValueError("it must be 'tab', 'space' or one character other than a quote")
+    return mark
+
+
+def _number_or_text(text: str) -> float | str:
+    for kind in int, float:
+        try:
+            return kind(text)
+        except ValueError:
+            pass
+    return text
+
+
+def _column(text: str) -> dict[str, Any]:
+    return {"multiple": True, "metavar": "COL", "help": text}
+
+
+# Passes `reading`, a ReadOptions.
+reading_options = _bundle(
+    "reading",
+    ReadOptions,
+    {
+        "value": _column("The readings. Give several for a wide file: each is a sensor."),
+        "time": _column("The time, or 'none'. Several are joined: date, then time of day."),
+        "key": _column("The sensor's name, or 'none'. Several are joined with '/'."),
+        "time_format": {"metavar": "F", "help": "Such as '%d/%m/%Y %H:%M'; or s, ms, us, ns or excel."},
+        "missing": {
+            "multiple": True,
+            "metavar": "X",
+            "help": "A value that means no reading, such as -9999.",
+        },
+        "decimal": {"type": click.Choice([".", ","]), "help": "The decimal mark."},
+        "delimiter": {"type": _delimiter, "metavar": "C", "help": "A character, 'tab' or 'space'."},
+        "encoding": {"type": _encoding, "metavar": "NAME", "help": "Such as cp1251."},
+        "max_sensors": {
+            "type": click.IntRange(1),
+            "metavar": "N",
+            "help": f"Stop at more sensors than this.  [default: {ReadOptions.max_sensors}]",
+        },
+    },
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """The detector options that were given. `cli.fleets.open_fleet` takes them."""
+
+    detector: dict[str, Any]
+    shared_by: int | None = None
+
+
+# Passes `settings`, a Settings.
+detector_options = _bundle(
+    "settings",
+    lambda shared_by=None, **detector: Settings(detector, shared_by),
+    {
+        "false_alarm_rate": {
+            "type": _number_or_text,
+            "metavar": "RATE",
+            "help": "For each sensor: per reading, or per time as in 1/30d.  [default: 1e-4]",
+        },
+        "shared_by": {
+            "type": click.IntRange(1),
+            "metavar": "N",
+            "help": "Make that rate a budget for N sensors together.",
+        },
+        "direction": {
+            "type": click.Choice(["both", "up", "down"]),
+            "help": "Which departures raise an alarm.  [default: both]",
+        },
+        "min_deviation": {
+            "type": float,
+            "metavar": "X",
+            "help": "No alarm for a smaller departure, in the sensor's units.",
+        },
+        "period": {
+            "type": _number_or_text,
+            "metavar": "P",
+            "help": "A count of readings, or a duration such as 1d.  [default: auto]",
+        },
+    },
+)
+
+state_option = click.option(
+    "--state",
+    type=click.Path(dir_okay=False),
+    metavar="PATH",
+    help="A file that keeps the models between runs. What they have already read is skipped.",
+)
+format_option = click.option(
+    "--format",
+    "form",
+    type=click.Choice(["csv", "jsonl"]),
+    default="csv",
+    show_default=True,
+    help="Of the rows.",
+)
+alarms_only_option = click.option(
+    "--alarms-only", is_flag=True, help="Write only the rows that raise an alarm."
+)

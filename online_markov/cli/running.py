@@ -1,0 +1,92 @@
+"""What the commands do alike once they run. It loads numba, so commands import it only then."""
+
+import contextlib
+import sys
+from collections.abc import Generator
+
+import click
+from numba.core import event
+
+from online_markov.cli.errors import say
+from online_markov.cli.options import Settings
+from online_markov.detect.detector import MarkovDetector
+from online_markov.feeds.scoring import Scorer
+from online_markov.fleet.fleet import Fleet
+from online_markov.io.base import InputError, show
+from online_markov.io.batch import Batch
+from online_markov.io.header import fold
+from online_markov.io.log import Log
+
+
+class _CompileNotice(event.Listener):
+    said = False
+
+    def on_start(self, _: event.Event) -> None:
+        if not self.said:
+            self.said = True
+            say("Compiling for this machine. Later runs will start at once.")
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())  # code that is loaded from the cache raises no such event
+
+
+def open_fleet(settings: Settings, state: str | None = None) -> Fleet:
+    """A fleet to use in a `with` block. If no detector option was given, a state keeps its own."""
+    try:
+        model = MarkovDetector(**settings.detector)
+    except (TypeError, ValueError) as error:
+        raise click.UsageError(str(error)) from None
+    return Fleet(model if settings.detector else None, state, shared_by=settings.shared_by)
+
+
+def warm_up() -> None:
+    """Load the compiled code now, so that a live feed's first reading does not wait for it."""
+    Fleet().update_many([""], [0.0])
+
+
+def require_fit(log: Log, fleet: Fleet) -> None:
+    """Refuse a log that this fleet cannot score rightly."""
+    if not log.timed and isinstance(rate := fleet.model.false_alarm_rate, str):
+        raise InputError(
+            f"{log.name}: the false-alarm rate {rate} needs times. Name their column with --time"
+        )
+    # A lone column of readings is no part of its sensors' keys, so a state remembers which it was.
+    if len(log.value_names) == 1 and (name := fold(log.value_names[0])):
+        learned = fleet.notes.setdefault("column", name)
+        if learned != name:
+            raise InputError(
+                f"{fleet.store} has learned the column {show(learned)}, not {show(name)}. "
+                "Give each column a state of its own, or the column its old name"
+            )
+
+
+def batches(log: Log, progress: bool = True) -> Generator[Batch, None, None]:
+    """A log's batches. Says first what was picked, and shows a long file's progress on a terminal."""
+    steps = 1_000
+    shown = progress and not log.live and sys.stderr.isatty()
+    with contextlib.ExitStack() as stack:
+        say(log.describe())
+        bar = None
+        for batch in log:
+            if shown and not bar and log.progress < 1:
+                bar = stack.enter_context(click.progressbar(length=steps, label="Scoring", file=sys.stderr))
+            yield batch
+            if bar:
+                bar.update(int(steps * log.progress) - bar.pos)
+
+
+def summarise(log: Log, scorer: Scorer) -> None:
+    """End stderr with the counts."""
+    for line in log.tally.lines():
+        say(line)
+    counts = {
+        "readings": scorer.readings - scorer.missing,
+        "missing": scorer.missing,
+        "already seen": scorer.replays,
+        "sensors": log.sensors,
+        "alarms": scorer.alarms,
+    }
+    say(", ".join(f"{name}: {count:,}" for name, count in counts.items()))

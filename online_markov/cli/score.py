@@ -1,0 +1,71 @@
+"""`online-markov score`."""
+
+import contextlib
+import sys
+
+import click
+
+from online_markov.cli import options
+from online_markov.cli.errors import ALARMED, gentle_stop
+from online_markov.io.base import InputError, ReadOptions
+
+
+@click.command()
+@click.argument("file", type=click.Path(dir_okay=False, allow_dash=True))
+@options.reading_options
+@options.detector_options
+@options.state_option
+@options.format_option
+@options.alarms_only_option
+@click.option("--fail-on-alarm", is_flag=True, help=f"Exit with {ALARMED} if there was an alarm.")
+def score(
+    file: str,
+    reading: ReadOptions,
+    settings: options.Settings,
+    state: str | None,
+    form: str,
+    alarms_only: bool,
+    fail_on_alarm: bool,
+) -> None:
+    """Score a log, writing one row per reading to stdout.
+
+    FILE is CSV, TSV, JSON Lines or Parquet, gzipped or not, or - for stdin, where each line is answered
+    as it comes. Columns and formats are worked out where that is plain, and stderr says what was picked.
+    COL is a column's name, or its position from 1.
+
+    \b
+    Examples:
+      online-markov score boiler.csv > scored.csv
+      online-markov score plant.csv --value temp --value flow --alarms-only
+      online-markov score export.csv --key device --time Date --time Time --missing -9999
+      online-markov score today.csv --state plant.state --false-alarm-rate 1/30d
+      tail -F -n +1 feed.jsonl | online-markov score - --format jsonl
+
+    Exit codes: 0 done; 1 the input, state or output failed; 2 wrong options; 3 see --fail-on-alarm;
+    130 or 143 stopped by a signal; 141 stdout was closed.
+    """
+    from online_markov.cli import running
+    from online_markov.feeds.scoring import Scorer
+    from online_markov.io.log import Log
+    from online_markov.io.rows import RowWriter
+
+    if file == "-":
+        running.warm_up()
+    with Log(file, reading) as log, running.open_fleet(settings, state) as fleet:
+        running.require_fit(log, fleet)
+        rows = RowWriter(sys.stdout.buffer, form, keyed=log.keyed, utc=log.utc, alarms_only=alarms_only)
+        scorer = Scorer(fleet, rows)
+        # On a terminal the rows themselves show progress, and a bar would tear them.
+        with (
+            gentle_stop() as stopped,
+            contextlib.closing(running.batches(log, not sys.stdout.isatty())) as batches,
+        ):
+            scorer.run(batches, stopped)
+    running.summarise(log, scorer)
+    if stopped():
+        sys.exit(stopped())
+    # With a state, a log that is still empty is no mistake.
+    if scorer.readings == scorer.missing and not scorer.replays and (log.tally.counts or not state):
+        raise InputError(f"{log.name}: there are no readings in it")
+    if fail_on_alarm and scorer.alarms:
+        sys.exit(ALARMED)

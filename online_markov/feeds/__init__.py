@@ -1,0 +1,1 @@
+"""Running a fleet of detectors over a feed: a file, a pipe or a broker."""
