@@ -56,34 +56,42 @@ def _number_or_text(text: str) -> float | str:
     return text
 
 
-def _column(text: str) -> dict[str, Any]:
-    return {"multiple": True, "metavar": "COL", "help": text}
+def _column(text: str, metavar: str = "COL") -> dict[str, Any]:
+    return {"multiple": True, "metavar": metavar, "help": text}
 
 
-# Passes `reading`, a ReadOptions.
-reading_options = _bundle(
-    "reading",
-    ReadOptions,
-    {
-        "value": _column("The readings. Give several for a wide file: each is a sensor."),
-        "time": _column("The time, or 'none'. Several are joined: date, then time of day."),
-        "key": _column("The sensor's name, or 'none'. Several are joined with '/'."),
-        "time_format": {"metavar": "F", "help": "Such as '%d/%m/%Y %H:%M'; or s, ms, us, ns or excel."},
-        "missing": {
-            "multiple": True,
-            "metavar": "X",
-            "help": "A value that means no reading, such as -9999.",
-        },
-        "decimal": {"type": click.Choice([".", ","]), "help": "The decimal mark."},
-        "delimiter": {"type": _delimiter, "metavar": "C", "help": "A character, 'tab' or 'space'."},
-        "encoding": {"type": _encoding, "metavar": "NAME", "help": "Such as cp1251."},
-        "max_sensors": {
-            "type": click.IntRange(1),
-            "metavar": "N",
-            "help": f"Stop at more sensors than this.  [default: {ReadOptions.max_sensors}]",
-        },
+_READING: dict[str, dict[str, Any]] = {
+    "value": _column("The readings. Give several for a wide file: each is a sensor."),
+    "time": _column("The time, or 'none'. Several are joined: date, then time of day."),
+    "key": _column("The sensor's name, or 'none'. Several are joined with '/'."),
+    "time_format": {"metavar": "F", "help": "Such as '%d/%m/%Y %H:%M'; or s, ms, us, ns or excel."},
+    "missing": {
+        "multiple": True,
+        "metavar": "X",
+        "help": "A value that means no reading, such as -9999.",
     },
-)
+    "decimal": {"type": click.Choice([".", ","]), "help": "The decimal mark."},
+    "delimiter": {"type": _delimiter, "metavar": "C", "help": "A character, 'tab' or 'space'."},
+    "encoding": {"type": _encoding, "metavar": "NAME", "help": "Such as cp1251."},
+    "max_sensors": {
+        "type": click.IntRange(1),
+        "metavar": "N",
+        "help": f"Stop at more sensors than this.  [default: {ReadOptions.max_sensors}]",
+    },
+}
+_MESSAGES = {
+    "value": _column("The reading. Give several, and each is a sensor.  [default: value]", "PATH"),
+    "time": _column("The time, or 'none' for the time of arrival. Several are joined.", "PATH"),
+    "key": _column("A field that tells apart the sensors of one topic.", "PATH"),
+    "time_format": _READING["time_format"],
+    "missing": _READING["missing"],
+    "max_sensors": _READING["max_sensors"]
+    | {"help": f"Skip the sensors past this many.  [default: {ReadOptions.max_sensors}]"},
+}
+
+# Each passes `reading`, a ReadOptions: for a log, and for a broker's messages.
+reading_options = _bundle("reading", ReadOptions, _READING)
+message_options = _bundle("reading", ReadOptions, _MESSAGES)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import contextlib
 import sys
 from collections.abc import Generator
+from typing import Protocol
 
 import click
 from numba.core import event
@@ -12,10 +13,22 @@ from online_markov.cli.options import Settings
 from online_markov.detect.detector import MarkovDetector
 from online_markov.feeds.scoring import Scorer
 from online_markov.fleet.fleet import Fleet
-from online_markov.io.base import InputError, show
+from online_markov.io.base import InputError, Tally, show
 from online_markov.io.batch import Batch
 from online_markov.io.header import fold
 from online_markov.io.log import Log
+
+
+class Feed(Protocol):
+    """What a log and a broker's messages both tell of themselves."""
+
+    name: str
+    timed: bool
+    value_names: list[str]
+    tally: Tally
+
+    @property
+    def sensors(self) -> int: ...
 
 
 class _CompileNotice(event.Listener):
@@ -47,7 +60,7 @@ def warm_up() -> None:
     Fleet().update_many([""], [0.0])
 
 
-def require_fit(log: Log, fleet: Fleet) -> None:
+def require_fit(log: Feed, fleet: Fleet) -> None:
     """Refuse a log that this fleet cannot score rightly."""
     if not log.timed and isinstance(rate := fleet.model.false_alarm_rate, str):
         raise InputError(
@@ -78,7 +91,7 @@ def batches(log: Log, progress: bool = True) -> Generator[Batch, None, None]:
                 bar.update(int(steps * log.progress) - bar.pos)
 
 
-def summarise(log: Log, scorer: Scorer) -> None:
+def summarise(log: Feed, scorer: Scorer) -> None:
     """End stderr with the counts."""
     for line in log.tally.lines():
         say(line)

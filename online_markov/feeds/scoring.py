@@ -46,6 +46,8 @@ class Scorer:
     ----------
     readings, missing, alarms, replays
         Counts for this run. `readings` includes `missing`, and not `replays`.
+    unsaved
+        Readings since the last checkpoint. A source adds to it whatever else must wait for one.
     """
 
     def __init__(
@@ -63,7 +65,7 @@ class Scorer:
         self._fleet, self._sink, self._band = fleet, sink, band
         self._every, self._most_unsaved, self._on_checkpoint = every, most_unsaved, on_checkpoint
         self._filter = Redeliveries(fleet) if redelivery else None if fleet.store is None else Replays(fleet)
-        self._unsaved, self._due = 0, time.monotonic() + every
+        self.unsaved, self._due = 0, time.monotonic() + every
 
     def run(self, batches: Iterable[Batch], stop: Callable[[], object] = lambda: False) -> None:
         """Score until the batches end or `stop()` is true, then take a last checkpoint.
@@ -89,17 +91,17 @@ class Scorer:
                 batch = self._filter.fresh(batch)
             verdicts = self._fleet.update_many(batch.keys, batch.values, batch.times, band=self._band)
             self._sink.write(batch, verdicts)
-            self._unsaved += given
+            self.unsaved += given
             self.replays += given - len(batch)
             self.readings += len(batch)
             self.missing += len(batch) - int(np.count_nonzero(np.isfinite(batch.values)))
             self.alarms += int(np.count_nonzero(verdicts.alarm))
-        if self._unsaved >= self._most_unsaved or time.monotonic() >= self._due:
+        if self.unsaved >= self._most_unsaved or time.monotonic() >= self._due:
             self.checkpoint()
 
     def checkpoint(self) -> None:
         """Make all that has been scored safe, now."""
-        if not self._unsaved:
+        if not self.unsaved:
             return
         start = time.monotonic()
         if self._filter and self._fleet.store is not None:
@@ -108,4 +110,4 @@ class Scorer:
             self._fleet.checkpoint()
         self._on_checkpoint()
         end = time.monotonic()
-        self._unsaved, self._due = 0, end + max(self._every, _PATIENCE * (end - start))
+        self.unsaved, self._due = 0, end + max(self._every, _PATIENCE * (end - start))

@@ -19,7 +19,7 @@ class JsonLines(Text):
         self, source: Source, blocks: Iterator[Block], lines: list[str], options: ReadOptions
     ) -> None:
         super().__init__(source, blocks)
-        records = [dict(_leaves(record)) for record in map(_decode, lines) if isinstance(record, dict)]
+        records = [dict(leaves(record)) for record in map(decode, lines) if isinstance(record, dict)]
         if not records:
             raise InputError("JSON must have one object a line; `jq -c '.[]'` turns an array into that")
         paths = list(dict.fromkeys(path for record in records for path in record))
@@ -34,7 +34,7 @@ class JsonLines(Text):
         for first, lines, _ in blocks:
             rows, numbers = [], []
             for number, line in enumerate(lines, first):
-                if type(record := _decode(line)) is dict:
+                if type(record := decode(line)) is dict:
                     rows.append(record)
                     numbers.append(number)
                 elif line.strip(" \t[]"):
@@ -46,7 +46,7 @@ class JsonLines(Text):
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 
 
-def _decode(line: str) -> Any:
+def decode(line: str) -> Any:
     try:
         record, end = _DECODER.raw_decode(line := line.strip(" \t,"))
     except (ValueError, RecursionError):
@@ -59,10 +59,10 @@ def _as_text(value: Any) -> str:
     return "" if value is None else str(value).encode(errors="backslashreplace").decode()
 
 
-def _leaves(record: dict[str, Any], path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:
+def leaves(record: dict[str, Any], path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:
     for name, value in record.items():
         if isinstance(value, dict) and len(path) < 20:
-            yield from _leaves(value, (*path, name))
+            yield from leaves(value, (*path, name))
         else:
             yield (*path, name), _as_text(value)
 

@@ -12,7 +12,8 @@ from online_markov.detect.verdict import REASONS, Verdicts
 from online_markov.io.batch import Batch
 
 _FIELDS = ("surprise", "score", "p_value", "alarm", "expected", "low", "high", "reason", "incident", "ready")
-_REASONS = pl.Series(REASONS, dtype=pl.String)
+SILENT = len(REASONS)  # the reason that a live feed gives for a sensor that has stopped sending
+_REASONS = pl.Series([*REASONS, "silent"], dtype=pl.String)
 _FORMULA = r"^[=+\-@\t\r]"  # a spreadsheet would run a cell that starts with one of these
 
 
