@@ -17,10 +17,12 @@ _HOMES = {
     "MarkovDetector": "detect.detector",
     "MarkovForecaster": "forecast.forecaster",
     "MarkovRegressor": "forecast.regressor",
+    "PowerSchedule": "density.bandwidth",
     "StateError": "state",
     "TransitionDensity": "density.estimator",
     "Verdict": "detect.verdict",
     "Verdicts": "detect.verdict",
+    "check_markov": "density.markov_check",
     "from_bytes": "state",
     "load": "state",
 }

@@ -1,0 +1,149 @@
+"""Bandwidths: those that users set, and those chosen from the data."""
+
+import math
+import reprlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from online_markov.density.counts import Counts
+from online_markov.density.kernels import Kernel
+from online_markov.grid.smooth import pair_sums
+from online_markov.inputs import as_reading
+
+Rule = Callable[[float], tuple[float, float]]
+
+_LARGEST = 1e307  # differences of such readings are still floats
+_SD_PER_IQR = 1 / 1.349
+_STEP = 1.5  # the ratio between bandwidths that are compared
+_TESTED = 512
+_TWO_SPLINES = np.array([1, 120, 1191, 2416, 1191, 120, 1]) / 5040  # binning then reading, at whole lags
+
+
+@dataclass(frozen=True)
+class PowerSchedule:
+    """The bandwidth `scale` × n^-`power`. Unlike a function, it is saved with the model.
+
+    >>> PowerSchedule(2.0, 0.25)(16)
+    1.0
+    """
+
+    scale: float
+    power: float
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "scale", as_positive(self.scale, "scale"))
+        object.__setattr__(self, "power", as_reading(self.power, "power"))
+        if not 0 < self.power < 1:
+            raise ValueError(f"power must lie between 0 and 1, or the estimate diverges, not {self.power}")
+
+    def __call__(self, n: float) -> float:
+        return float(self.scale * n**-self.power)
+
+
+def as_positive(value: Any, name: str) -> float:
+    if isinstance(value, bool) or not (number := as_reading(value, name)) > 0:
+        raise ValueError(f"{name} must be a positive number, not {reprlib.repr(value)}")
+    return number
+
+
+def as_rule(bandwidth: Any, name: str) -> Rule:
+    """A number, a pair, or a function of n that gives either, as a function that gives a checked pair."""
+
+    def pair(value: Any, name: str) -> tuple[float, float]:
+        if isinstance(value, tuple | list | np.ndarray) and np.shape(value) == (2,):
+            return as_positive(value[0], name), as_positive(value[1], name)
+        return (as_positive(value, name),) * 2
+
+    if isinstance(bandwidth, str):
+        raise ValueError(f"{name} must be a number, a PowerSchedule or a function of n, not {bandwidth!r}")
+    if not callable(bandwidth):
+        fixed = pair(bandwidth, name)
+        return lambda _: fixed
+    pair(bandwidth(1), f"{name}(1)")
+    return lambda n: pair(bandwidth(n), f"{name}({n})")
+
+
+class Scales:
+    """Robust measures of a feed, from a sample of its moves. Up to a quarter of them may be wild."""
+
+    def __init__(self, moves: np.ndarray) -> None:
+        x, y = np.clip(moves["x"], -_LARGEST, _LARGEST), np.clip(moves["y"], -_LARGEST, _LARGEST)
+        order, steps = np.argsort(x, kind="stable"), y - x
+        xs, ys = x[order], np.sort(y)
+        self.level, self.spread = _middle(ys)
+        self.drift, self.step = _middle(np.sort(steps))
+
+        # Moves that start alike differ by the noise alone, whatever the shape of the mean.
+        apart = _middle(np.sort(np.diff(y[order])))[1] / math.sqrt(2) if len(y) > 1 else math.inf
+        noise = 2 * _SD_PER_IQR * min(self.step, self.spread, apart)
+        spans_x, spans_y = ((v[::-1] - v)[: len(v) // 2] for v in (xs, ys))
+        both = (spans_x > 0) & (spans_y > 0)
+        with np.errstate(over="ignore"):  # x may be another quantity, in other units
+            ratio = _quantile(np.sort(spans_x[both] / spans_y[both]), 0.5) if both.sum() >= 8 else 1.0
+        self.noise = np.array([min(noise * min(ratio, _LARGEST), _LARGEST), noise])
+
+        small_step = _quantile(np.sort(np.abs(steps)), 0.25)
+        self.resolution = np.array([_resolution(v, small_step) for v in (xs, ys)])
+
+
+def correction(counts: Counts, kernel: Kernel, widths: np.ndarray) -> np.ndarray:
+    """By what factors bandwidths of `widths` cells should change, to raise the leave-one-out likelihood.
+
+    A gain within its standard error counts for nothing, so that noise does not move a good bandwidth.
+    """
+    moves = counts.moves[:: -(-len(counts.moves) // _TESTED)]
+    x, y = moves["x"].copy(), moves["y"].copy()
+    taps = [[kernel.taps(width * _STEP**k) for k in (-1, 0, 1)] for width in widths]
+    peaks = [[_peak(row) for row in axis] for axis in taps]
+    unseen = 0.05 * peaks[0][1] * peaks[1][1]  # bounds what a lone pair can cost
+
+    def likelihood(i: int, j: int) -> np.ndarray:
+        own = moves["weight"] * peaks[0][i] * peaks[1][j]
+        return np.log(
+            np.maximum(pair_sums(counts.tiles.arrays, x, y, taps[0][i], taps[1][j]) - own, 0) + unseen
+        )
+
+    now, factors = likelihood(1, 1), np.ones(2)
+    trials = (x, likelihood(0, 1), likelihood(2, 1)), (y, likelihood(1, 0), likelihood(1, 2))
+    for axis, (values, narrower, wider) in enumerate(trials):
+        if (fair := ~_is_atom(values)).sum() < 16:
+            continue
+        slopes, bend = (wider - narrower)[fair] / 2, (2 * now - wider - narrower)[fair].mean()
+        error = slopes.std() / math.sqrt(len(slopes))
+        slope = slopes.mean() - min(max(slopes.mean(), -error), error)
+        factors[axis] = _STEP ** min(max(slope / max(bend, error, 1e-3), -1.5), 1.5)
+    return factors
+
+
+def _peak(taps: np.ndarray) -> float:
+    """What a pair adds to the kernel sum at its own place."""
+    return float(np.convolve(taps, _TWO_SPLINES)[len(taps) // 2 + 3])
+
+
+def _is_atom(values: np.ndarray) -> np.ndarray:
+    """Marks values far more common than their neighbours, such as 0 in rainfall. They favour h = 0."""
+    _, which, times = np.unique(values, return_inverse=True, return_counts=True)
+    padded = np.concatenate([[1], times, [1]])
+    return (times > 4 * np.maximum(padded[:-2], padded[2:]))[which]
+
+
+def _quantile(ordered: np.ndarray, share: float) -> float:
+    return float(ordered[int(share * (len(ordered) - 1))])
+
+
+def _middle(ordered: np.ndarray) -> tuple[float, float]:
+    """The point midway between the quartiles, and its distance from them."""
+    low, high = _quantile(ordered, 0.25), _quantile(ordered[::-1], 0.25)
+    return low / 2 + high / 2, high / 2 - low / 2
+
+
+def _resolution(ordered: np.ndarray, small_step: float) -> float:
+    """The typical distance from a reading to the nearest other value. Rounding error makes no new value."""
+    gaps = np.diff(ordered)
+    ends = np.flatnonzero(gaps > 1e-6 * small_step)
+    between = np.concatenate([[math.inf], gaps[ends], [math.inf]])
+    nearest = np.minimum(between[:-1], between[1:])[np.searchsorted(ends, np.arange(len(ordered)))]
+    return min(_quantile(np.sort(nearest), 0.5), small_step)
