@@ -1,5 +1,8 @@
 """The `online-markov` command. Each command imports what is slow to load only when it runs."""
 
+import atexit
+import gc
+
 import click
 
 from online_markov.cli.demo import demo
@@ -17,6 +20,9 @@ def main() -> None:
       online-markov demo
       online-markov score boiler.csv --alarms-only
     """
+    # Sweeping over numba's many objects, as they load and again at exit, would take a fifth of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 main.add_command(demo)

@@ -50,36 +50,42 @@ class Delimited(Text):
         )
 
     def _parse(self, blocks: Iterable[Block], columns: list[int], tally: Tally) -> Iterator[Cells]:
+        width = len(self.names)
+        needed = max(min(max(columns) + 1, self._fewest), min(width, 2))
+        parts = pl.first().list
+        picks = [parts.len(), *(parts.get(c, null_on_oob=True).alias(str(i)) for i, c in enumerate(columns))]
+        for first, lines, rows, mark in self._rows(blocks, columns, tally):
+            split = pl.Series(rows, dtype=pl.String).str.split(mark)
+            sizes, *cells = split.to_frame().select(picks).get_columns()
+            counts, keep = sizes.to_numpy(), np.ones(len(rows), bool)
+            for i in np.flatnonzero((counts > width) | (counts < needed) | (counts == 1)).tolist():
+                row = rows[i].split(mark)
+                if not rows[i].strip():
+                    keep[i] = False
+                elif len(row) < needed or "".join(row[width:]).strip():
+                    keep[i] = False
+                    tally.add("rows skipped for the wrong number of cells", 1, first + i, lines[i])
+            cells = cells if keep.all() else [column.filter(keep) for column in cells]
+            yield Cells(cells, first + np.flatnonzero(keep))
+
+    def _rows(
+        self, blocks: Iterable[Block], columns: list[int], tally: Tally
+    ) -> Iterator[tuple[int, list[str], list[str], str]]:
+        """For each block: its first line's number, its lines, those as unquoted rows, and their delimiter."""
         held: list[str] = []  # the lines of a row whose quote is still open
-        width, needed = len(self.names), min(max(columns) + 1, self._fewest)
         for first, lines, ended in _and_end(blocks):
             above = max(self._start + 1 - first, 0)
-            first, lines, held, mark = first + above - len(held), held + lines[above:], [], self._delimiter
-            rows = lines
+            first, lines = first + above - len(held), held + lines[above:]
+            rows, mark = lines, self._delimiter
             if mark == " " or '"' in "".join(lines):
                 rows, mark = self._unquote(lines, final=not ended), _UNIT
-                held = lines[len(rows) :]
-            recent = [] if ended else [row.split(mark) for row in rows[-50:]]
-            if not ended and rows and self._is_cut(lines[-1], recent, columns):
+            held = lines[len(rows) :]
+            if not ended and rows and _is_cut(lines[-1], [row.split(mark) for row in rows[-50:]], columns):
                 tally.add("cut-off last line skipped", 1, first + len(rows) - 1, lines[-1])
                 rows = rows[:-1]
-            if (bare := mark * (width - 1)) in rows:  # as a spreadsheet saves an empty row
+            if (bare := mark * (len(self.names) - 1)) in rows:  # as a spreadsheet saves an empty row
                 rows = ["" if row == bare else row for row in rows]
-            split = pl.Series(rows, dtype=pl.String).str.split(mark)
-            numbers = np.arange(first, first + len(rows))
-            counts = split.list.len().to_numpy()
-            odd = np.flatnonzero((counts > width) | (counts < needed) | (counts == 1))
-            if len(odd):
-                keep = np.ones(len(rows), bool)
-                for i in odd.tolist():
-                    cells = rows[i].split(mark)
-                    if not rows[i].strip():
-                        keep[i] = False
-                    elif len(cells) < max(needed, min(width, 2)) or "".join(cells[width:]).strip():
-                        keep[i] = False
-                        tally.add("rows skipped for the wrong number of cells", 1, first + i, lines[i])
-                split, numbers = split.filter(keep), numbers[keep]
-            yield Cells([split.list.get(column, null_on_oob=True) for column in columns], numbers)
+            yield first, lines, rows, mark
 
     def _unquote(self, lines: list[str], final: bool) -> list[str]:
         """One text a line: a row's cells joined by `_UNIT`, then "" for each further line that it spans.
@@ -107,19 +113,20 @@ class Delimited(Text):
             rows.append(_UNIT.join(next(csv.reader([lines[len(rows)]], **dialect))))
         return rows
 
-    def _is_cut(self, line: str, rows: list[list[str]], columns: list[int]) -> bool:
-        """Whether a last line with no line end stops short of what the lines before it lead one to expect."""
-        *before, last = rows
-        before = [row for row in before if len(row) >= len(last)]
-        if line.count('"') % 2 or (before and len(last) < min(map(len, before)) and line.strip()):
-            return True
-        if len(last) - 1 not in columns or len(before) < 10:
-            return False
-        cell, others = last[-1].strip(), [row[len(last) - 1].strip() for row in before]
-        others = [other for other in others if other]
-        return all(len(cell) < len(other) for other in others) and any(
-            other.startswith(cell[:2]) for other in others
-        )
+
+def _is_cut(line: str, rows: list[list[str]], columns: list[int]) -> bool:
+    """Whether a last line with no line end stops short of what the lines before it lead one to expect."""
+    *before, last = rows
+    before = [row for row in before if len(row) >= len(last)]
+    if line.count('"') % 2 or (before and len(last) < min(map(len, before)) and line.strip()):
+        return True
+    if len(last) - 1 not in columns or len(before) < 10:
+        return False
+    cell, others = last[-1].strip(), [row[len(last) - 1].strip() for row in before]
+    others = [other for other in others if other]
+    return all(len(cell) < len(other) for other in others) and any(
+        other.startswith(cell[:2]) for other in others
+    )
 
 
 def _and_end(blocks: Iterable[Block]) -> Iterator[Block]:

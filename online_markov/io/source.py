@@ -88,15 +88,24 @@ class Source:
         number, rest = 1, ""
         for data, final in itertools.chain([head], chunks):
             # A power cut leaves NULs, and joining files leaves byte-order marks.
-            text = rest + decoder.decode(data, final).replace("\0", "").replace("\ufeff", "")
+            try:
+                text = rest + decoder.decode(data, final).replace("\0", "").replace("\ufeff", "")
+            except UnicodeError as error:
+                raise InputError(f"it is not {self.encoding} text: {error}") from None
             lines = text.split("\n")
-            if len(text) > LONGEST_LINE and len(longest := max(lines, key=len)) > LONGEST_LINE:
+            if _has_long_line(text) and len(longest := max(lines, key=len)) > LONGEST_LINE:
                 raise InputError(
                     f"line {number + lines.index(longest)} is longer than {LONGEST_LINE:,} characters"
                 )
             rest = lines.pop()
             yield Block(number, [*lines, rest], ended=False) if final and rest else Block(number, lines)
             number += len(lines)
+
+
+def _has_long_line(text: str) -> bool:
+    """A quick test that misses none: a line past the limit covers a whole stretch of half that length."""
+    half = LONGEST_LINE // 2
+    return any(text.find("\n", start, start + half) < 0 for start in range(0, len(text) - half + 1, half))
 
 
 def _unzipped(file: io.BufferedReader) -> Any:

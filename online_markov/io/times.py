@@ -30,7 +30,8 @@ _DATES = {
 }
 _CLOCKS = ["%H:%M:%S", "%H:%M:%S%.f", "%H:%M:%S,%3f", "%H:%M", "%H.%M.%S", "%H.%M", "%H-%M-%S", "%H%M%S"]
 _CLOCKS += ["%I:%M:%S %p", "%I:%M:%S%.f %p", "%I:%M %p"]
-_ZONES = [("", ""), ("Z", "Z"), (" UTC", "Z"), (" GMT", "Z"), ("%#z", "+01"), ("%#z", "+01:00")]
+_JOINTS = [" ", "T", ", ", "_", ":"]
+_ZONES = [("", ""), ("Z", "a"), (" UTC", "a"), (" GMT", "a"), ("%#z", "-0"), ("%#z", "-0:0")]  # with shapes
 _ZONED = re.compile(r"%[:#]*z|%[+s]|Z$|UTC|GMT")
 _COMPACT = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d([0-5]\d){0,2})?$"
 
@@ -190,21 +191,18 @@ def _shape(text: str) -> str:
     return re.sub("[A-Za-z]+", "a", re.sub(r"\d+", "0", text[:80]).replace("+", "-").replace(" ", ""))
 
 
+@functools.cache
+def _shape_of(form: str) -> str:
+    return _shape(dt.date(2000, 1, 1).strftime(form.replace("%.f", ".0").replace("%3f", "0")))
+
+
 @functools.lru_cache(1_000)
 def _candidates(shape: str) -> list[tuple[str, str]]:
     """The formats, with their orders, that write times of this shape."""
-
-    def written(form: str) -> str:
-        return dt.date.min.replace(year=2000).strftime(form.replace("%.f", ".0").replace("%3f", "0"))
-
-    found = []
-    for date, order in _DATES.items():
-        if shape == _shape(written(date)):
-            found.append((date, order))
-        elif shape.startswith(_shape(written(date))):
-            for joint, clock, (zone, example) in itertools.product(
-                (" ", "T", ", ", "_", ":"), _CLOCKS, _ZONES
-            ):
-                if shape == _shape(written(date + joint + clock) + example):
+    found = [(date, order) for date, order in _DATES.items() if shape == _shape_of(date)]
+    for (date, order), joint in itertools.product(_DATES.items(), _JOINTS):
+        if shape.startswith(_shape_of(date + joint)):
+            for clock, (zone, mark) in itertools.product(_CLOCKS, _ZONES):
+                if shape == _shape_of(date + joint + clock) + mark:
                     found.append((date + joint + clock + zone, order))
     return found
