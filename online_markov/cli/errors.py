@@ -60,7 +60,10 @@ def gentle_stop() -> Iterator[Callable[[], int]]:
         for number, handler in handlers.items():
             signal.signal(number, handler)
 
-    handlers = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
+    heeded = [
+        number for number in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(number) != signal.SIG_IGN
+    ]
+    handlers = {number: signal.signal(number, note) for number in heeded}
     try:
         yield lambda: code
     finally:

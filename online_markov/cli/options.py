@@ -102,10 +102,14 @@ class Settings:
     shared_by: int | None = None
 
 
+def _settings(shared_by: int | None = None, **detector: Any) -> Settings:
+    return Settings({name: None if value == "none" else value for name, value in detector.items()}, shared_by)
+
+
 # Passes `settings`, a Settings.
 detector_options = _bundle(
     "settings",
-    lambda shared_by=None, **detector: Settings(detector, shared_by),
+    _settings,
     {
         "false_alarm_rate": {
             "type": _number_or_text,
@@ -129,7 +133,7 @@ detector_options = _bundle(
         "period": {
             "type": _number_or_text,
             "metavar": "P",
-            "help": "A count of readings, or a duration such as 1d.  [default: auto]",
+            "help": "A count of readings, a duration such as 1d, or 'none'.  [default: auto]",
         },
     },
 )

@@ -7,7 +7,7 @@ import click
 
 from online_markov.cli import options
 from online_markov.cli.errors import ALARMED, gentle_stop
-from online_markov.io.base import InputError, ReadOptions
+from online_markov.io.base import NOT_NUMBERS, InputError, ReadOptions
 
 
 @click.command()
@@ -64,8 +64,12 @@ def score(
     running.summarise(log, scorer)
     if stopped():
         sys.exit(stopped())
-    # With a state, a log that is still empty is no mistake.
-    if scorer.readings == scorer.missing and not scorer.replays and (log.tally.counts or not state):
+    # With a state, a stretch with no readings is no mistake.
+    if (
+        scorer.readings == scorer.missing
+        and not scorer.replays
+        and (log.tally.counts[NOT_NUMBERS] or not state)
+    ):
         raise InputError(f"{log.name}: there are no readings in it")
     if fail_on_alarm and scorer.alarms:
         sys.exit(ALARMED)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 LONGEST_LINE = 2**20  # characters
 MOST_COLUMNS = 10_000
 LONGEST_KEY = 1_000  # characters
+NOT_NUMBERS = "values that are not numbers, taken as missing"
 
 _brief = reprlib.Repr()
 _brief.maxstring, _brief.maxlist = 70, 30

@@ -25,6 +25,7 @@ class Columns(NamedTuple):
     time: list[int]
     key: list[int]
     value: list[int]
+    spare: list[int]  # unused, yet with one name in all of the first rows: another sensor's may follow
 
 
 def label(table: Table, column: int) -> str:
@@ -36,14 +37,24 @@ def label(table: Table, column: int) -> str:
 def pick(table: Table, options: ReadOptions) -> Columns:
     """The columns that the options name, and for the rest those that are plain to see."""
     picker = _Picker(table)
-    time, key, value = (picker.named(name, getattr(options, name)) for name in Columns._fields)
+    time, key, value = (picker.named(name, getattr(options, name)) for name in ("time", "key", "value"))
     if not options.time:
         time = picker.time()
     if not value:
         value = picker.value()
-    if not options.key:
-        key = picker.key(time, value)
-    return Columns(time, key, value)
+    if options.key:
+        return Columns(time, key, value, [])
+    key = picker.key(time, value)
+    steady = [c for c in range(len(table.names)) if len({row[c] for row in table.sample}) == 1]
+    return Columns(time, key, value, [c for c in steady if picker.could_name(c)][:10])
+
+
+def several_sensors(table: Table, key: list[int], suspect: int) -> InputError:
+    keys = " ".join(f"--key {shlex.quote(label(table, column))}" for column in [*key, suspect])
+    return InputError(
+        f"the rows seem to come from several sensors, named in {show(label(table, suspect))}. "
+        f"Say so with {keys if keys.isprintable() else '--key'}, or give --key none"
+    )
 
 
 class _Picker:
@@ -85,9 +96,10 @@ class _Picker:
         found = [c for c in named if c in numeric] or [c for c in numeric if not self._is_label(c)]
         found = found or named or numeric
         if not found:
+            row = [*self._table.sample, self._table.names][0]
             raise InputError(
-                f"no column of numbers was found among {show(self._table.names)}. It must be CSV, TSV, "
-                "JSON Lines or Parquet; --value, --delimiter and --encoding say how to read it"
+                f"no column holds plain numbers, in rows such as {show(row[:8])}. "
+                "If this is a log, say how to read it with --value, --delimiter or --encoding"
             )
         if len(found) > 1:
             raise self._unclear("several columns could hold the readings", "value", found)
@@ -105,21 +117,22 @@ class _Picker:
         long = not key and (self._is(_VALUE_NAME, value[0]) or len(self._where(*NUMBERS)) == 0)
         suspects = []
         for c in self._free:
-            text = self._kind(c) == "text" and not self._is(_LABEL_NAME, c)
-            if not text and not (self._kind(c) == "number" and re.search(r"(\b|_)id$", self._names[c])):
+            if not self.could_name(c):
                 continue
-            few = 3 * distinct([c]) <= len(rows)
+            text, few = self._kind(c) == "text", 3 * distinct([c]) <= len(rows)
             parts_ties = stamps < 0.8 * len(rows) and distinct([*time, *key, c]) > 0.95 * len(rows)
             alternates = sum(a[c] != b[c] for a, b in pairwise(rows)) > 0.4 * len(rows)
-            if (parts_ties and (text or few)) or (long and few and alternates):
+            if (parts_ties and (text or few)) or (long and few and alternates and text):
                 suspects.append(c)
         if suspects:
-            also = "".join(f"--key {shlex.quote(label(self._table, c))} " for c in key)
-            raise InputError(
-                f"the rows seem to come from several sensors, named in {show(self._labels(suspects))}. "
-                f"Say so with {also}--key {shlex.quote(self._labels(suspects)[0])}, or give --key none"
-            )
+            raise several_sensors(self._table, key, suspects[0])
         return key
+
+    def could_name(self, column: int) -> bool:
+        """Whether a column that was not picked might hold sensors' names."""
+        if column not in self._free or self._is(_LABEL_NAME, column):
+            return False
+        return all(map(str.isdigit, self._cells(column))) or self._kind(column) == "text"
 
     def _find(self, option: str, name: str) -> int:
         found = [c for c, its in enumerate(self._table.names) if its == name]

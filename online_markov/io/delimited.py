@@ -26,9 +26,13 @@ class Delimited(Text):
         super().__init__(source, blocks)
         csv.field_size_limit(LONGEST_LINE)
         self._delimiter = options.delimiter or _sniff(lines)
+        self.continental = self._delimiter in ";\t"
         check_width(max(line.count(self._delimiter) for line in lines) if self._delimiter != " " else 0)
         rows = [line.split(_UNIT) for line in self._unquote(lines, final=True)]
         named, self._start = header.find(rows, options.value + options.time + options.key)
+        self._above = [
+            (i + 1, lines[i]) for i in range(self._start) if i != named and "".join(rows[i]).strip()
+        ]
         body = [row for row in rows[self._start :] if any(map(str.strip, row))]
         widths = Counter(map(len, body))
         usual = max(widths, key=widths.__getitem__, default=0)
@@ -72,6 +76,8 @@ class Delimited(Text):
         self, blocks: Iterable[Block], columns: list[int], tally: Tally
     ) -> Iterator[tuple[int, list[str], list[str], str]]:
         """For each block: its first line's number, its lines, those as unquoted rows, and their delimiter."""
+        for number, line in self._above:
+            tally.add("lines skipped above the readings", 1, number, line)
         held: list[str] = []  # the lines of a row whose quote is still open
         for first, lines, ended in _and_end(blocks):
             above = max(self._start + 1 - first, 0)

@@ -31,6 +31,8 @@ def open_table(source: Source, options: ReadOptions) -> Table:
     first = next((line.strip() for line in lines if line.strip() and not line.startswith(("//", "`"))), "")
     if not first:
         raise InputError("there is nothing in it")
+    if first.startswith("PK\x03\x04"):
+        raise InputError("it is a zip archive or a workbook. Unpack it, or save the sheet as CSV")
     form = JsonLines if re.match(r"\{|\[\s*(\{|$)", first) else Delimited
     return form(source, itertools.chain(head, blocks), lines, options)
 

@@ -69,6 +69,8 @@ def find(rows: list[Row], wanted: Sequence[str]) -> tuple[int | None, int]:
         return [kind(rows[i][column]) if column < len(rows[i]) else "text" for column in columns]
 
     def fits(i: int) -> bool:
+        if any(TIME_NAME.fullmatch(fold(rows[i][c])) for c in numbers if c < len(rows[i])):
+            return False  # a header whose other names are numbers
         if times:  # a clock that has not been set yet gives a small number
             return any(
                 k in TIMES or (k == "number" and c in numbers)

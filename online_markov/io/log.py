@@ -10,9 +10,9 @@ from typing import NamedTuple, Self
 import numpy as np
 import polars as pl
 
-from online_markov.io.base import LONGEST_KEY, InputError, ReadOptions, Tally, show
+from online_markov.io.base import LONGEST_KEY, NOT_NUMBERS, InputError, ReadOptions, Tally, show
 from online_markov.io.batch import Batch
-from online_markov.io.columns import label, pick
+from online_markov.io.columns import label, pick, several_sensors
 from online_markov.io.formats import open_table
 from online_markov.io.numbers import Numbers
 from online_markov.io.source import Source
@@ -56,7 +56,7 @@ class Log:
         self._source = Source(path, options.encoding)
         try:
             self._table = table = open_table(self._source, options)
-            self._columns = time, key, value = pick(table, options)
+            self._columns = time, key, value, self._spare = pick(table, options)
             sample = [" ".join(row[column] for column in time) for row in table.sample]
             self._times = time and Times(
                 options.time_format, pl.Series(sample, dtype=pl.String), self._all_times
@@ -64,7 +64,7 @@ class Log:
         except InputError as error:
             self.close()
             raise self._named(error) from None
-        self._numbers = Numbers(options.decimal, options.missing)
+        self._numbers = Numbers(options.decimal, options.missing, table.continental)
         self.live = self._source.live
         self.keyed = bool(key) or len(value) > 1
         self.timed = bool(time)
@@ -102,7 +102,7 @@ class Log:
         time, key, value = (
             ", ".join(show(label(self._table, column)) for column in columns[:10])
             + ", …" * (len(columns) > 10)
-            for columns in self._columns
+            for columns in (self._columns.time, self._columns.key, self._columns.value)
         )
         parts = [
             f"value {value}",
@@ -125,7 +125,8 @@ class Log:
 
     def _oldest_first(self) -> Iterator[_Rows | None]:
         """The parsed rows, with None for a block that has none."""
-        blocks = self._table.read(list(itertools.chain(*self._columns)), self.tally)
+        time, key, value, _ = self._columns
+        blocks = self._table.read(time + key + value, self.tally)
         parsed = (self._parse(cells) if len(cells.lines) else None for cells in blocks)
         for rows in parsed:
             if rows is None or not self._study(rows):
@@ -162,46 +163,52 @@ class Log:
         return (steps < 0).sum() > max(2 * (steps > 0).sum(), 2 if self.live else 1)
 
     def _parse(self, cells: Cells) -> _Rows:
-        time, key, _ = self._columns
-        columns, lines = cells
+        (names, readings), lines, times = self._dated(cells)
         count = len(lines)
-        stamps, names, readings = (
-            columns[: len(time)],
-            columns[len(time) :][: len(key)],
-            columns[len(time + key) :],
-        )
         text = pl.concat(readings) if len(readings) > 1 else readings[0]
-        times = self._times.read(_join(stamps, " ")) if self._times else np.full(count, np.nan)
-        if (self._times or names) and len(skipped := self._rows_to_skip(cells, times)):
-            keep = np.ones(count, bool)
-            keep[skipped] = False
-            text, names = text.filter(np.tile(keep, len(readings))), [name.filter(keep) for name in names]
-            times, lines, count = times[keep], lines[keep], int(keep.sum())
         values, unread = self._numbers.read(text)
         if len(unread):
             first = int(unread[np.argmin(unread % count)])
-            self.tally.add(
-                "values that are not numbers, taken as missing",
-                len(unread),
-                lines[first % count],
-                text[first],
-            )
+            self.tally.add(NOT_NUMBERS, len(unread), lines[first % count], text[first])
         blank = _blank(text) if np.isnan(values).any() else np.zeros(len(values), bool)
-        sources = self._number(_join(names, "/").to_list() if names else [""])
+        sources = np.broadcast_to(self._number(_join(names, "/").to_list() if names else [""]), count)
+        if self._spare and not self.live:
+            self._require_one_sensor(np.where(sources[1:] == sources[:-1], np.diff(times), 0), lines)
         shape = (len(readings), count)
-        return _Rows(np.broadcast_to(sources, count), times, values.reshape(shape).T, blank.reshape(shape).T)
+        return _Rows(sources, times, values.reshape(shape).T, blank.reshape(shape).T)
 
-    def _rows_to_skip(self, cells: Cells, times: np.ndarray) -> np.ndarray:
-        """Empty rows, and those that lack a time: totals, repeated headers, garbled lines."""
-        if self._times and not np.isnan(times).any():
-            return np.empty(0, int)
-        empty = np.all([_blank(column) for column in cells.columns], axis=0)
-        if not self._times:
-            return np.flatnonzero(empty)
-        if len(bad := np.flatnonzero(np.isnan(times) & ~empty)):
-            text = _join(cells.columns[: len(self._columns.time)], " ")[int(bad[0])]
-            self.tally.add("rows skipped for an unreadable time", len(bad), cells.lines[bad[0]], text or "")
-        return np.flatnonzero(np.isnan(times))
+    def _dated(self, cells: Cells) -> tuple[list[list[pl.Series]], np.ndarray, np.ndarray]:
+        """Cells of keys and of readings, lines and times, less the rows that are empty or lack a time."""
+        (columns, lines), rest = cells, iter(cells.columns)
+        stamps, names, readings = ([next(rest) for _ in part] for part in self._columns[:3])
+        if self._times:
+            times = self._times.read(text := _join(stamps, " "))
+            skip = np.isnan(times)
+            if skip.any() and len(
+                bad := np.flatnonzero(skip & ~_all_blank(columns))
+            ):  # totals, headers, noise
+                self.tally.add(
+                    "rows skipped for an unreadable time", len(bad), lines[bad[0]], text[int(bad[0])]
+                )
+        else:
+            times = np.full(len(lines), np.nan)
+            skip = _all_blank(columns) if names else np.zeros(len(lines), bool)
+        if not skip.any():
+            return [names, readings], lines, times
+        return [[c.filter(~skip) for c in part] for part in (names, readings)], lines[~skip], times[~skip]
+
+    def _require_one_sensor(self, steps: np.ndarray, lines: np.ndarray) -> None:
+        """Where the time first starts over, a spare column must not change: that would be the next sensor."""
+        jumps = min(np.flatnonzero(steps < 0), np.flatnonzero(steps > 0), key=len)
+        if len(jumps):
+            spare, self._spare = self._spare, []
+            jump = jumps[np.abs(steps[jumps]).argmax()]
+            for cells in self._table.scan(spare):
+                if (around := np.isin(cells.lines, lines[jump : jump + 2])).any():
+                    for column, its in zip(spare, cells.columns, strict=True):
+                        if its.filter(around).n_unique() > 1:
+                            raise several_sensors(self._table, self._columns.key, column)
+                    return
 
     def _number(self, keys: list[str | None]) -> np.ndarray:
         """The number of each key, from 0 in order of first sight."""
@@ -242,6 +249,10 @@ class Log:
 
 def _blank(cells: pl.Series) -> np.ndarray:
     return (cells.fill_null("").str.strip_chars() == "").to_numpy()
+
+
+def _all_blank(columns: list[pl.Series]) -> np.ndarray:
+    return np.all([_blank(column) for column in columns], axis=0)
 
 
 def _join(columns: list[pl.Series], mark: str) -> pl.Series:

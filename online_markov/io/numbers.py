@@ -19,8 +19,8 @@ _ABSENT = ["", "nan", "inf", "-inf", "na", "n/a", "#n/a", "null", "none", "unava
 class Numbers:
     """Reads one log's values. The first cells that show which mark is the decimal one settle it."""
 
-    def __init__(self, decimal: str | None, missing: Sequence[str]) -> None:
-        self.decimal = decimal
+    def __init__(self, decimal: str | None, missing: Sequence[str], continental: bool = False) -> None:
+        self.decimal, self._continental = decimal, continental
         self._absent = _ABSENT + [text.strip().lower() for text in missing]
         codes = pl.Series(missing, dtype=pl.String).str.replace(",", ".").cast(pl.Float64, strict=False)
         self._codes = codes.drop_nulls().to_numpy()
@@ -57,7 +57,8 @@ class Numbers:
             self.decimal = "," if commas > points else "."
         elif len(either):
             # 1.234 is taken at its word, unless it stands among whole numbers such as 987.
-            if either.str.contains(",").any() or cells.str.contains(r"^-?[1-9][0-9]{2}$").any():
+            hundreds = self._continental and cells.str.contains(r"^-?[1-9][0-9]{2}$").any()
+            if hundreds or either.str.contains(",").any():
                 raise InputError(
                     f"the mark in {show(either[0])} may be a decimal mark or stand between thousands. "
                     "Name the decimal mark with --decimal . or --decimal ,"

@@ -22,6 +22,7 @@ class Table(abc.ABC):
     names: list[str]  # "" for a column with no name
     sample: list[list[str]]  # the first rows, each as wide as `names`
     form: str  # for the user
+    continental = False  # whether the format is one in which 1.234 often means 1234
     progress: float = 0.0  # the share that has been read
 
     @abc.abstractmethod

@@ -33,6 +33,10 @@ _CLOCKS += ["%I:%M:%S %p", "%I:%M:%S%.f %p", "%I:%M %p"]
 _JOINTS = [" ", "T", ", ", "_", ":"]
 _ZONES = [("", ""), ("Z", "a"), (" UTC", "a"), (" GMT", "a"), ("%#z", "-0"), ("%#z", "-0:0")]  # with shapes
 _ZONED = re.compile(r"%[:#]*z|%[+s]|Z$|UTC|GMT")
+# The parser wants a whole date, and minutes with hours. For each field: what gives it, and its default.
+_FIELDS = [("YyFDsc+xG", "%Y", "1970"), ("mbBhjFDsc+xV", "%m", "01"), ("dejFDsc+xV", "%d", "01")]
+_FIELDS += [("HkIlRTrXsc+", "%H", "00"), ("MRTrXsc+", "%M", "00")]
+_MIDNIGHT = r"([ T])24:00"
 _COMPACT = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d([0-2]\d([0-5]\d){0,2})?$"
 
 
@@ -43,7 +47,7 @@ class Times:
     """
 
     def __init__(self, form: str | None, sample: pl.Series, whole: Callable[[], Iterable[pl.Series]]) -> None:
-        self._whole, self._fixed = whole, form is not None
+        self._whole, self._given, self._fixed = whole, form, form is not None
         self._formats: dict[str, str] = {}  # those met so far, with their orders
         self._orders = ["dmy", "mdy", "ymd"]  # those still possible
         self._unit = self._prefix = ""
@@ -53,10 +57,9 @@ class Times:
         if form in (*_PER_SECOND, "excel"):
             self._unit, self.utc = form, form != "excel"
         elif form is not None:
-            if not re.search(r"%[-_0]?[YyFDsc+xG]", form):
-                self._prefix, form = "1970 ", f"%Y {form}"
-            if not re.search(r"%[-_0]?[dejFDsc+xV]", form):
-                self._prefix, form = f"01-01 {self._prefix}", f"%m-%d {form}"
+            for directives, field, default in _FIELDS:
+                if not re.search(f"%[-_0]?[{directives}]", form):
+                    self._prefix, form = f"{default} {self._prefix}", f"{field} {form}"
             self._formats[form.replace(".%f", "%.f")] = ""
         elif _mostly(sample.str.contains(_COMPACT), 0.9):
             self._compact, self._fixed, self._formats = True, True, {"%Y%m%d%H%M%S": ""}
@@ -82,7 +85,7 @@ class Times:
     def __str__(self) -> str:
         if self._unit:
             return {"auto": "epoch time", "excel": "serial dates"}.get(self._unit, f"epoch {self._unit}")
-        return " or ".join(self._formats_for(self._orders[0])) or "nothing yet"
+        return self._given or " or ".join(self._formats_for(self._orders[0])) or "nothing yet"
 
     def read(self, cells: pl.Series) -> np.ndarray:
         """Epoch seconds, to the microsecond, with NaN for a cell that is no time."""
@@ -96,7 +99,12 @@ class Times:
                     break
         if not _agree(readings):
             raise self._doubt(cells, readings, "can be read in more than one way")
-        return next(iter(readings.values()))
+        times = next(iter(readings.values()))
+        if len(rest := np.flatnonzero(np.isnan(times))):  # many loggers end a day at 24:00
+            late = rest[cells.gather(rest).str.contains(_MIDNIGHT).fill_null(False).to_numpy()]
+            if len(late):
+                times[late] = self.read(cells.gather(late).str.replace_all(_MIDNIGHT, "${1}00:00")) + 86_400
+        return times
 
     def _count(self, numbers: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore", invalid="ignore"):

@@ -122,7 +122,7 @@ SAME = {
 def test_reads_like_the_clean_file(read, name):
     log = read(SAME[name])
     assert_clean(log)
-    assert name == "newest first" or not log.tally.counts
+    assert all("above" in what or "reverse" in what for what in log.tally.counts)
 
 
 @pytest.mark.parametrize(
@@ -136,6 +136,7 @@ def test_block_size_does_not_matter(read, monkeypatch, name):
 @pytest.mark.parametrize(
     ("content", "said"),
     [
+        (at_line(2, "garbled,Küche,4\n"), "above the readings: 1 (first on line 2"),
         (CLEAN + "Total,,48000\n", "unreadable time: 1 (first on line 42: 'Total')"),
         (at_line(20, HEAD), "unreadable time: 1 (first on line 20: 'time')"),
         (at_line(7, "2024-03-03 10:00:00,Küche,12024-03-03 10:01:00,Küche,3\n"), "cells: 1 (first on line 7"),
@@ -174,7 +175,15 @@ def test_missing_values(read):
         ("time,v\n45352.5,1\n45352.6,2\n", {}, "--time-format excel"),
         ("time,v\nnoon,1\nlater,2\n", {}, "'noon' is in no known format"),
         (CLEAN, {"time_format": "%d/%m/%Y"}, "does not fit --time-format"),
-        (CLEAN, {"time_format": "%Y-%m-%d %H"}, "--time-format cannot be used"),
+        (CLEAN, {"time_format": "%Y-%m-%d %Q"}, "--time-format"),
+        (b"PK\x03\x04\x14", {}, "save the sheet as CSV"),
+        (
+            "ts,probe,x\n" + "".join(f"{i // 2},{i % 2},1.5\n" for i in range(20)),
+            {"value": ("x",)},
+            "--key probe",
+        ),
+        ("ts,probe,x\n" + "".join(f"{i},{k},1\n" for k in "ab" for i in range(2_000)), {}, "--key probe"),
+        ("ts,probe,x\n" + "".join(f"{-i},{k},1\n" for k in "ab" for i in range(2_000)), {}, "--key probe"),
         ("time;v\n1;1,234\n2;987\n", {}, "--decimal"),
         ("time;v\n1;1.234\n2;987\n", {}, "--decimal"),
         ("time,v\n1,2,5\n2,3,5\n", {}, "the rows have 3 cells"),
@@ -205,6 +214,8 @@ def test_options_settle_doubts(read):
         1706745600.25
     ]
     assert read("time,v\n45352.5,1\n", time_format="excel").times == [1709294400]
+    assert read("d,h,v\n1970-01-02,3,1\n", time=("d", "h"), time_format="%Y-%m-%d %H").times == [27 * 3_600]
+    assert read("time,v\n1970-02,1\n", time_format="%Y-%m").times == [31 * 86_400]
     assert read("time,v\n1500,1\n", time_format="ms").times == [1.5]
     assert read("time;v\n1;1,234\n", decimal=",").values == [1.234]
     assert read("time;v\n1;1,234\n", decimal=".").values == [1234]
@@ -247,7 +258,7 @@ def test_a_name_far_down_an_ascii_file_is_utf8(read):
 def test_plain_layouts_need_no_option(read, content):
     log = read(content)
     assert log.values == [1.5, 2.5, 3.5]
-    assert not any("skipped" in what or "missing" in what for what in log.tally.counts)
+    assert all("above" in what or "steps back" in what for what in log.tally.counts)
 
 
 def test_wide_columns_are_sensors(read):
@@ -268,6 +279,19 @@ def test_a_step_back_keeps_its_place(read):
     log = read("time,v\n1,1\n2,2\n3,3\n2,4\n3,5\n3,6\n")
     assert log.values == [1, 2, 3, 4, 5, 6]
     assert log.tally.lines() == ["steps back in time, kept in order: 1"]
+
+
+def test_a_step_back_beside_a_steady_name_is_one_sensor(read):
+    assert len(read("time,site,v\n" + "1,a,1\n2,a,2\n3,a,3\n" * 2).values) == 6
+
+
+def test_a_day_may_end_at_24(read):
+    log = read("time,v\n1970-01-01 23:00,1\n1970-01-01 24:00,2\n1970-01-02 01:00,3\n")
+    assert log.times == [23 * 3_600, 24 * 3_600, 25 * 3_600]
+
+
+def test_names_may_be_numbers(read):
+    assert read("time,101,102\n0,5,6\n1,5,7\n", value=("102",)).values == [6, 7]
 
 
 def test_nested_json(read):
