@@ -8,6 +8,7 @@ import click
 from online_markov.cli.demo import demo
 from online_markov.cli.errors import Commands
 from online_markov.cli.score import score
+from online_markov.cli.watch import watch
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -27,3 +28,4 @@ def main() -> None:
 
 main.add_command(demo)
 main.add_command(score)
+main.add_command(watch)
