@@ -14,6 +14,7 @@ from online_markov.forecast.scales import clip
 from online_markov.jit import Record, inner, layout
 
 DAY = 86_400.0
+MEMORY = 3000.0  # of the linear prediction, in readings
 LAGS = np.array([1, 2, 3, 4, 5, 6, 7, 8, 10, 13, 17, 24, 33])  # the linear prediction sees the steps between
 OWN_FEATURES = 24
 
@@ -124,6 +125,9 @@ def look(engine: Record, frame: Record, t: float) -> None:
         drifted = sizes.error * (1 + frame.gap) ** 1.5
         if drifted < frame.stride:  # unless the feed is smooth enough to keep its slope
             frame.stride, move = drifted, (frame.predicted - last) * (1 + frame.gap)
+        elif not lag and frame.stride < 1.6 * sizes.spread:  # or is known to fall back to its mean
+            kept = max(1 - 0.5 * (frame.stride / sizes.spread) ** 2, 0.0)
+            frame.stride, move = frame.stride * math.sqrt(0.5 + 0.5 * kept), (1 - kept) * (sizes.mean - last)
         frame.predicted = clip(last + clip(move, reach * (1 + frame.gap)), LIMIT)
     views.aim(now, sizes, frame)
 
@@ -176,7 +180,7 @@ def _learn(engine: Record, frame: Record, y: float, tamed: float) -> None:
         tables.learn(engine.tables, frame, frame.density, y, blur)
     if sizes.moves >= scales.FIRST:
         scale = 0.5 * (now.recent_error + now.steady_error) + 0.1 * sizes.error
-        linear.learn(engine.linear, frame.features, miss, scale, frame.gain)
+        linear.learn(engine.linear, frame.features, miss, scale, MEMORY, frame.gain)
         reach = 4 * sizes.largest + 8 * sizes.spread
         settled = abs(tamed - sizes.mean) < reach
         _fit(engine.response, frame.level, last, tamed - frame.response, reach, settled, 200.0)

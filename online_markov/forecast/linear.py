@@ -7,11 +7,10 @@ import numpy as np
 from online_markov.jit import Record, inner, layout
 
 PRIOR = 0.05  # variance of a coefficient before any data
-MEMORY = 3000.0  # readings
 
 
 def linear_layout(size: int) -> np.dtype:
-    return layout(coefficients=("f8", size), covariance=("f8", (size, size)), turn="i8")
+    return layout(coefficients=("f8", size), covariance=("f8", (size, size)), turn=("i8", 1))
 
 
 @inner
@@ -31,8 +30,10 @@ def predict(linear: Record, features: np.ndarray) -> float:
 
 
 @inner
-def learn(linear: Record, features: np.ndarray, error: float, scale: float, gain: np.ndarray) -> None:
-    """Correct for one `error`, whose typical size is `scale`. `gain` is working space."""
+def learn(
+    linear: Record, features: np.ndarray, error: float, scale: float, memory: float, gain: np.ndarray
+) -> None:
+    """Correct for one `error`, typically of size `scale`. `memory` is in readings; `gain` is working space."""
     size, covariance = len(features), linear.covariance
     for j in range(size):
         gain[j] = 0.0
@@ -55,10 +56,10 @@ def learn(linear: Record, features: np.ndarray, error: float, scale: float, gain
     for i in range(size):
         own = gain[i]
         for j in range(size):
-            covariance[i, j] = (covariance[i, j] - own * gain[j]) * (1 + 1 / MEMORY)
+            covariance[i, j] = (covariance[i, j] - own * gain[j]) * (1 + 1 / memory)
 
     # Forgetting would blow up the variance of a feature that never moves, so cap each in turn.
-    linear.turn = i = (linear.turn + 1) % size
+    linear.turn[0] = i = (linear.turn[0] + 1) % size
     if covariance[i, i] > PRIOR:
         shrink = math.sqrt(PRIOR / covariance[i, i])
         for j in range(size):

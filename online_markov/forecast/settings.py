@@ -1,6 +1,7 @@
 """Checks on what reaches the engine from outside: a user's settings, and loaded state."""
 
 import datetime as dt
+import math
 import numbers
 import reprlib
 from typing import Any
@@ -8,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from online_markov.forecast import history
-from online_markov.inputs import as_duration
+from online_markov.forecast.context import LIMIT
+from online_markov.inputs import as_duration, as_reading
 from online_markov.state import require
 
 LONGEST_PERIOD = 1e9  # readings
@@ -35,6 +37,34 @@ def parse_period(period: Any) -> tuple[float, float, bool]:
     if period < 2 or not period <= LONGEST_PERIOD:
         raise ValueError(problem)
     return float(period), 0.0, False
+
+
+def plain_period(period: Any) -> Any:
+    """A period that `parse_period` accepts, in a form that can be saved."""
+    if period is None or isinstance(period, str | int):
+        return period
+    count, seconds, _ = parse_period(period)
+    return count or f"{seconds:.6f}".rstrip("0").rstrip(".") + "s"
+
+
+def parse_bounds(bounds: Any) -> tuple[float, float]:
+    """Bounds as two floats, infinite at an open end."""
+    if bounds is None:
+        return -math.inf, math.inf
+    if isinstance(bounds, tuple | list | np.ndarray) and len(bounds) == 2:
+        low, high = (
+            open_end if end is None or end == open_end else as_reading(end, "each of bounds")
+            for end, open_end in zip(bounds, (-math.inf, math.inf), strict=True)
+        )
+        if low < high and all(math.isinf(end) or abs(end) <= LIMIT for end in (low, high)):
+            return low, high
+    raise ValueError(
+        f"bounds must be (low, high), with low < high and None for an open end, not {reprlib.repr(bounds)}"
+    )
+
+
+def plain_bounds(bounds: tuple[float, float]) -> tuple[float | None, ...]:
+    return tuple(end if math.isfinite(end) else None for end in bounds)
 
 
 def check_engine(engines: np.ndarray) -> None:

@@ -1,19 +1,21 @@
 """One forecast, frozen as a value: its density, CDF and quantiles, with no further need of the engine.
 
 Each table's rows around u are collapsed into one row of spline nodes, scaled by their share of the mixture.
-What the tables leave over goes to each view's Student t.
+What the tables leave over goes to each view's Student t. Mass beyond a bound is reflected back inside,
+so that a peak on the bound keeps its weight.
 """
 
 import math
 
 import numpy as np
 
+from online_markov.forecast.scales import clip
 from online_markov.forecast.tables import BACK_OFF, COLUMNS, REACH, STRIDE, VIEW_OF, count_tables, transform
 from online_markov.grid import spline
 from online_markov.jit import Record, inner, layout
 
 FARTHEST = 1e305  # no quantile lies beyond
-FIRST_NODE = np.r_[0, np.cumsum(STRIDE)]  # each table has its nodes, then one slot for their sum
+FIRST_NODE = np.r_[0, np.cumsum((COLUMNS + 3 + 7) // 8 * 8)]  # each table's row is padded to whole vectors
 
 PART = layout(centre="f8", scale="f8", weight="f8", tail="f8")  # `tail` is the Student t's part of `weight`
 
@@ -22,65 +24,103 @@ def snapshot_layout(view_count: int) -> np.dtype:
     tables = count_tables(view_count)
     return layout(
         views=(PART, view_count),
-        below=("f8", int(FIRST_NODE[tables])),  # the sum of a table's nodes before this one
+        nodes=("f4", int(FIRST_NODE[tables])),
+        low="f8",
+        high="f8",
+        # `weigh` fills in the rest, which an unbounded density does not need.
         start=("f8", tables),  # the mass of a table's splines that hangs off the grid's low end
         mass=("f8", tables),  # and the mass on the grid
-        total="f8",  # 1, but for rounding in the counts
+        base="f8",  # the reflected CDF's constant
+        total="f8",  # about 1, or 0 until weighed
     )
 
 
 @inner
 def take(engine: Record, frame: Record, snapshot: Record) -> None:
     """Freeze the forecast that `prepare` has just set up."""
-    counts, count = engine.tables.counts, len(frame.tables)
-    snapshot.total = passed = 0.0
+    collapse(engine, frame, snapshot, -math.inf, math.inf)
+    weigh(snapshot)
+
+
+@inner
+def collapse(engine: Record, frame: Record, snapshot: Record, low: float, high: float) -> None:
+    """The first half of `take`, with bounds."""
+    counts, count, passed = engine.tables.counts, len(frame.tables), 0.0
+    snapshot.low, snapshot.high, snapshot.total = low, high, 0.0
     for k in range(count - 1, -1, -1):  # fine to coarse, as each passes weight to the one it backs off to
         table, view, part = frame.tables[k], frame.views[VIEW_OF[k]], snapshot.views[VIEW_OF[k]]
         if k == count - 1 or VIEW_OF[k] != VIEW_OF[k + 1]:
             part.centre, part.scale, part.weight, passed = view.centre, view.scale, 0.0, 0.0
-        per_pair = (engine.tables.weights[k] + passed) / (table.mass + BACK_OFF)
+        per_pair = (table.weight + passed) / (table.mass + BACK_OFF)
         part.tail = passed = per_pair * BACK_OFF
-        part.weight += engine.tables.weights[k]
-        first, stride, total = FIRST_NODE[k], STRIDE[k], 0.0
-        snapshot.below[first] = 0.0
-        for j in range(stride - 1):
-            node = 0.0
-            for i in range(4):
-                node += table.shares[i] * counts[np.uint64(table.row + i * stride + j)]
-            total += per_pair * node
-            snapshot.below[np.uint64(first + j + 1)] = total
-        snapshot.start[k] = _table(snapshot, k, 0.0)[0]
-        snapshot.mass[k] = _table(snapshot, k, 1.0)[0] - snapshot.start[k]
-        snapshot.total += snapshot.mass[k]
-    for k in range(len(snapshot.views)):
-        snapshot.total += snapshot.views[k].tail
+        part.weight += table.weight
+        a, b = np.float32(per_pair * table.shares[0]), np.float32(per_pair * table.shares[1])
+        c, d = np.float32(per_pair * table.shares[2]), np.float32(per_pair * table.shares[3])
+        first, row, stride = FIRST_NODE[k], table.row, STRIDE[k]
+        for j in range(COLUMNS[k] + 3):
+            snapshot.nodes[np.uint64(first + j)] = (
+                a * counts[np.uint64(row + j)]
+                + b * counts[np.uint64(row + stride + j)]
+                + c * counts[np.uint64(row + 2 * stride + j)]
+                + d * counts[np.uint64(row + 3 * stride + j)]
+            )
 
 
 @inner
-def evaluate(snapshot: Record, y: float, unit: float) -> tuple[float, float]:
-    """The CDF at `y`, and the density there per `unit`."""
-    below = density = position = stretch = 0.0
+def weigh(snapshot: Record) -> None:
+    """Sum the masses that the CDF needs, unless that has been done."""
+    if snapshot.total > 0:
+        return
     for k in range(len(snapshot.mass)):
-        if k == 0 or VIEW_OF[k] != VIEW_OF[k - 1]:
-            part, reach = snapshot.views[VIEW_OF[k]], REACH[VIEW_OF[k]]
-            z, position, slope = transform(y, part.centre, part.scale, reach)
-            beyond = 0.5 * slope * slope / (1 + abs(z) * slope)
-            below += part.tail * (beyond if z < 0 else 1 - beyond)
-            density += part.tail * 0.5 * slope**3 * (unit / part.scale)
-            stretch = slope * (unit / part.scale) / (2 * reach)
-        if position >= 1:
-            below += snapshot.mass[k]
-        elif position > 0:
-            mass, height = _table(snapshot, k, position)
-            below += mass - snapshot.start[k]
-            density += height * stretch
+        snapshot.start[k] = _table(snapshot, k, 0.0, True)[0]
+        snapshot.mass[k] = _table(snapshot, k, 1.0, True)[0] - snapshot.start[k]
+    low, high = snapshot.low, snapshot.high
+    # Only what lies within one reflection of the bounds is kept.
+    first = _open(snapshot, 2 * low - high if low > -math.inf else low, 1.0, True)[0]
+    last = _open(snapshot, 2 * high - low if high < math.inf else high, 1.0, True)[0]
+    snapshot.base = last if high < math.inf else 0.0
+    snapshot.total = max(last - first, 1e-300)
+
+
+@inner
+def evaluate(snapshot: Record, y: float, unit: float, cumulative: bool) -> tuple[float, float]:
+    """The CDF at `y` (if `cumulative`), and the density there per `unit`."""
+    low, high = snapshot.low, snapshot.high
+    if not low <= y <= high:
+        return (1.0 if y > high else 0.0), 0.0
+    below, density = _open(snapshot, y, unit, cumulative)
+    if low == -math.inf and high == math.inf and not cumulative:
+        return 0.0, density
+    below += snapshot.base
+    for bound in (low, high):
+        if math.isfinite(bound):
+            beyond, mirrored = _open(snapshot, 2 * bound - y, unit, cumulative)
+            below, density = below - beyond, density + mirrored
     return min(max(below / snapshot.total, 0.0), 1.0), density / snapshot.total
+
+
+@inner
+def log_density(snapshot: Record, y: float) -> float:
+    """Finite and ordered however far out `y` lies, within the bounds. Bounds need `weigh` first."""
+    if not snapshot.low <= y <= snapshot.high:
+        return -math.inf
+    unit = snapshot.views[0].scale
+    density = evaluate(snapshot, y, unit, False)[1]
+    if 1e-200 < density < math.inf:
+        return math.log(density) - math.log(unit)
+    best = -math.inf  # out here the widest Student t is all that matters
+    for k in range(len(snapshot.views)):
+        part = snapshot.views[k]
+        distance = max(abs(y / 2 - part.centre / 2), part.scale / 2)
+        if part.tail > 0:
+            best = max(best, math.log(part.tail / 16) + 2 * math.log(part.scale) - 3 * math.log(distance))
+    return best
 
 
 @inner
 def cdf(snapshot: Record, y: float) -> float:
     """The chance of a reading of at most `y`."""
-    return evaluate(snapshot, y, 1.0)[0]
+    return evaluate(snapshot, y, 1.0, True)[0]
 
 
 @inner
@@ -92,12 +132,16 @@ def quantile(snapshot: Record, p: float) -> float:
             leader = snapshot.views[k]
     centre, scale, tail = leader.centre, leader.scale, min(p, 1 - p)
     target = math.log(p / (1 - p))  # the log-odds are nearly straight in v, even far out
-    low, high, v, stride = -700.0, 700.0, 0.5 * target, 2.0
-    y = centre
+    low = math.asinh(clip((snapshot.low - centre) / scale, 1e300))
+    high = math.asinh(clip((snapshot.high - centre) / scale, 1e300))
+    v, stride, y = 0.5 * target, 2.0, math.nan
+    if not low < v < high:
+        inset = min(1.0, 0.5 * (high - low))
+        v = low + inset if v <= low else high - inset
     for _ in range(100):
-        y, before = max(-FARTHEST, min(FARTHEST, centre + scale * math.sinh(v))), y
-        below, density = evaluate(snapshot, y, scale)
-        if abs(below - p) <= 1e-10 * tail + 2e-16 * p or (y == before and high - low < 700):
+        y, before = clip(centre + scale * math.sinh(v), FARTHEST), y
+        below, density = evaluate(snapshot, y, scale, True)
+        if abs(below - p) <= 1e-10 * tail + 2e-16 * p or y == before:
             break
         low, high = (v, high) if below < p else (low, v)
         step = math.copysign(stride, p - below)
@@ -106,21 +150,50 @@ def quantile(snapshot: Record, p: float) -> float:
             step = max(-stride, min(stride, (target - math.log(below / (1 - below))) / slope))
         if abs(step) == stride:
             stride *= 2
-        elif high - low < 700:  # once bracketed, steps must shrink, or Newton's method can cycle
+        else:  # steps must shrink, or Newton's method can cycle
             stride = max(0.75 * abs(step), 0.25 * stride)
         v = v + step if low < v + step < high else 0.5 * (low + high)
-    return y
+    return max(snapshot.low, min(snapshot.high, y))
 
 
 @inner
-def _table(snapshot: Record, k: int, position: float) -> tuple[float, float]:
+def _open(snapshot: Record, y: float, unit: float, cumulative: bool) -> tuple[float, float]:
+    """`evaluate`, before bounds and scaling to a total of 1."""
+    below = density = position = stretch = 0.0
+    for k in range(len(snapshot.mass)):
+        if k == 0 or VIEW_OF[k] != VIEW_OF[k - 1]:
+            part, reach = snapshot.views[VIEW_OF[k]], REACH[VIEW_OF[k]]
+            z, position, slope = transform(y, part.centre, part.scale, reach)
+            if cumulative:
+                beyond = 0.5 * slope * slope / (1 + abs(z) * slope)
+                below += part.tail * (beyond if z < 0 else 1 - beyond)
+            stretch = slope * (unit / part.scale)
+            density += part.tail * 0.5 * slope * slope * stretch
+            stretch /= 2 * reach
+        if 0 < position < 1:
+            mass, height = _table(snapshot, k, position, cumulative)
+            below += mass - snapshot.start[k]
+            density += height * stretch
+        elif position >= 1:
+            below += snapshot.mass[k]
+    return below, density
+
+
+@inner
+def _table(snapshot: Record, k: int, position: float, cumulative: bool) -> tuple[float, float]:
     """One table's mass below a position on its grid, and its density there."""
     column, offset = spline.split(position, COLUMNS[k])
-    shares, shares_below = spline.weights(offset), spline.weights_below(offset)
-    at = FIRST_NODE[k] + column
-    mass, height = snapshot.below[np.uint64(at)], 0.0
+    shares, first = spline.weights(offset), FIRST_NODE[k]
+    mass = other = height = 0.0
     for j in range(4):
-        node = snapshot.below[np.uint64(at + j + 1)] - snapshot.below[np.uint64(at + j)]
-        mass += node * shares_below[j]
-        height += node * shares[j]
-    return mass, height * COLUMNS[k]
+        height += np.float64(snapshot.nodes[np.uint64(first + column + j)]) * shares[j]
+    if cumulative:
+        for j in range(first, first + column - 1, 2):  # two sums, which the processor runs side by side
+            mass += np.float64(snapshot.nodes[np.uint64(j)])
+            other += np.float64(snapshot.nodes[np.uint64(j + 1)])
+        if column % 2:
+            mass += np.float64(snapshot.nodes[np.uint64(first + column - 1)])
+        shares = spline.weights_below(offset)
+        for j in range(4):
+            other += np.float64(snapshot.nodes[np.uint64(first + column + j)]) * shares[j]
+    return mass + other, height * COLUMNS[k]

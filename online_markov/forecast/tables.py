@@ -25,7 +25,7 @@ STRIDE = COLUMNS + 4
 START = np.r_[0, np.cumsum((ROWS + 3) * STRIDE)]
 
 VIEW_FRAME = layout(u="f8", centre="f8", scale="f8", position="f8")
-TABLE_FRAME = layout(row="i8", shares=("f8", 4), mass="f8", density="f8")
+TABLE_FRAME = layout(row="i8", shares=("f8", 4), mass="f8", weight="f8", density="f8")
 
 
 def count_tables(views: int) -> int:
@@ -43,7 +43,7 @@ def select_rows(tables: Record, frame: Record) -> None:
     for k in range(len(frame.tables)):
         table = frame.tables[k]
         row, shares = spline.locate(frame.views[VIEW_OF[k]].u, ROWS[k])
-        table.row, table.mass = START[k] + row * STRIDE[k], 0.0
+        table.row, table.mass, table.weight = START[k] + row * STRIDE[k], 0.0, tables.weights[k]
         for i in range(4):
             table.shares[i] = shares[i]
             table.mass += shares[i] * tables.counts[np.uint64(table.row + (i + 1) * STRIDE[k] - 1)]
@@ -78,7 +78,7 @@ def read(tables: Record, frame: Record, y: float, unit: float) -> float:
         table.density = density = (joint * stretch * COLUMNS[k] + BACK_OFF * density) / (
             table.mass + BACK_OFF
         )
-        total += tables.weights[k] * density
+        total += table.weight * density
     return max(total, 1e-300)
 
 
@@ -88,7 +88,7 @@ def learn(tables: Record, frame: Record, density: float, y: float, blur: float) 
     tables.pairs += 1
     count, rate, total = len(tables.weights), max(0.01, (abs(tables.pairs) + 4) ** -0.5), 0.0
     for k in range(count):
-        earned = tables.weights[k] * frame.tables[k].density / density
+        earned = min(tables.weights[k] * frame.tables[k].density / density, 1.0)
         tables.weights[k] = max((1 - rate) * tables.weights[k] + rate * earned, 2e-4)
         total += tables.weights[k]
     for k in range(len(frame.views)):

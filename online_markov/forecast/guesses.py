@@ -1,0 +1,171 @@
+"""Further guesses at the next reading, each of which some kind of feed rewards. Views are centred on them.
+
+quick      a short autoregression that forgets within dozens of readings
+analogue   what followed the earlier moments most like the present
+plateau    the mean since the last jump
+anchor     the commonest value, such as no rain or full power
+"""
+
+import math
+
+import numpy as np
+
+from online_markov.forecast import history, linear
+from online_markov.forecast.context import LIMIT
+from online_markov.forecast.history import ago
+from online_markov.forecast.scales import FIRST, clip
+from online_markov.jit import Record, inner, layout
+
+QUICK_LAGS, QUICK_MEMORY = 4, 25.0
+NEIGHBOURS = 16  # a power of two
+CANDIDATES = 8  # for the anchor
+
+MISSES = layout(miss="f8", recent="f8", steady="f8")  # of one guess: the last, and its size at two speeds
+# Like the engine's context, the trail moves on even when nothing is learned.
+TRAIL = layout(
+    quick=MISSES,
+    informed=MISSES,
+    plateau="f8",
+    stay="i8",  # readings on the plateau, after its first
+    smooth="f8",
+    bias="f8",  # of the linear prediction lately, in its typical misses
+)
+HABITS = layout(
+    quick=linear.linear_layout(QUICK_LAGS),
+    small_step="f8",  # the log of a smallish move over the typical one
+    candidates=("f8", CANDIDATES),
+    votes=("f8", CANDIDATES),
+)
+GUESS = layout(
+    steps=("f8", QUICK_LAGS),
+    gain=("f8", QUICK_LAGS),
+    nearest=("i4", NEIGHBOURS),
+    quick="f8",
+    quick_error="f8",
+    analogue="f8",  # the last reading, plus the analogues' next move
+    analogue_level="f8",  # their next reading
+    discord="f8",  # how far their moves differ
+    plateau_width="f8",
+    anchor="f8",
+    anchor_width="f8",
+    from_anchor="f8",  # the last reading's v in the anchor's view
+    learned="f8",  # see regime.py
+    learned_error="f8",
+    informed="f8",  # see features.py
+    informed_error="f8",
+)
+
+
+@inner
+def look(engine: Record, habits: Record, trail: Record, frame: Record, guess: Record) -> None:
+    """Make the guesses, after the engine's own `look`."""
+    sizes, past = engine.scales, engine.context.history
+    last, reach = ago(past, 1), 4 * sizes.largest
+    for i in range(QUICK_LAGS):
+        guess.steps[i] = frame.features[i]
+    guess.quick = clip(last + clip(linear.predict(habits.quick, guess.steps), reach), LIMIT)
+    guess.quick_error = typical(trail.quick, sizes)
+
+    _find_analogues(past, guess, reach)
+    guess.discord = max(guess.discord + 0.1 * sizes.error, 0.25 * sizes.resolution)
+    guess.plateau_width = 0.5 * sizes.step * math.exp(clip(habits.small_step, 10.0))
+
+    best = 0
+    for i in range(CANDIDATES):
+        if habits.votes[i] > habits.votes[best]:
+            best = i
+    guess.anchor = habits.candidates[best] if habits.votes[best] > 0 else last
+    guess.anchor_width = max(0.03 * sizes.step, 0.25 * sizes.resolution)
+    guess.from_anchor = math.asinh(clip((last - guess.anchor) / guess.anchor_width, 1e4))
+
+
+@inner
+def learn(engine: Record, habits: Record, guess: Record, y: float) -> None:
+    """Learn from a tamed reading, before the engine absorbs it."""
+    now, sizes = engine.context, engine.scales
+    if sizes.moves >= FIRST:
+        scale = 0.5 * (now.recent_error + now.steady_error)
+        linear.learn(habits.quick, guess.steps, y - guess.quick, scale, QUICK_MEMORY, guess.gain)
+        if y != now.last:  # follow the 40th percentile of the moves
+            small = abs(y - now.last) < 2 * guess.plateau_width
+            habits.small_step = clip(habits.small_step + 0.03 * (0.4 - small), 10.0)
+
+    # A reading votes for a candidate close to it, or else replaces the weakest.
+    near = weak = 0
+    for i in range(CANDIDATES):
+        habits.votes[i] = max(habits.votes[i] * 0.999, 1e-9)
+        if abs(y - habits.candidates[i]) < abs(y - habits.candidates[near]):
+            near = i
+        if habits.votes[i] < habits.votes[weak]:
+            weak = i
+    if habits.votes[near] > 1e-6 and abs(y - habits.candidates[near]) <= 0.1 * sizes.step:
+        habits.votes[near] += 1
+        habits.candidates[near] += (y - habits.candidates[near]) / habits.votes[near]
+    else:
+        habits.candidates[weak], habits.votes[weak] = y, 1.0
+
+
+@inner
+def advance(engine: Record, trail: Record, guess: Record, y: float, paired: bool) -> None:
+    """Move the trail on to a tamed reading, after the engine has absorbed it."""
+    now, sizes = engine.context, engine.scales
+    if paired:
+        track(trail.quick, y - guess.quick, sizes)
+        track(trail.informed, y - guess.informed, sizes)
+        trail.bias += 0.1 * (clip(now.miss / now.steady_error, 2.0) - trail.bias)
+    if paired and abs(y - trail.plateau) <= 8 * guess.plateau_width:
+        trail.stay += 1
+        trail.plateau += (y - trail.plateau) / min(trail.stay + 1, 32)
+    else:
+        trail.plateau, trail.stay = y, 0
+    trail.smooth = y + 0.7 * clip(trail.smooth - y, 4 * sizes.largest) if paired else y
+
+
+@inner
+def track(misses: Record, miss: float, sizes: Record) -> None:
+    misses.miss = clip(miss, 4 * sizes.largest)
+    if sizes.moves <= FIRST:
+        misses.recent = misses.steady = sizes.step
+    else:
+        floor = 1e-4 * sizes.error
+        misses.recent = max(misses.recent + 0.2 * (abs(misses.miss) - misses.recent), floor)
+        misses.steady += 0.04 * (min(abs(misses.miss), 100 * misses.recent) - misses.steady)
+        misses.steady = max(min(misses.steady, 100 * misses.recent), floor)
+
+
+@inner
+def typical(misses: Record, sizes: Record) -> float:
+    return max(math.sqrt(misses.recent) * math.sqrt(misses.steady), 0.25 * sizes.resolution)
+
+
+@inner
+def _find_analogues(past: Record, guess: Record, reach: float) -> None:
+    # The best match among the lags in each residue class, found as `history._nearest` finds one.
+    nearest, last = guess.nearest, ago(past, 1)
+    known = min(past.count - 1, history.LENGTH) // NEIGHBOURS
+    guess.analogue, guess.analogue_level, guess.discord = last, last, 0.0
+    if known < 1:
+        return
+    for k in range(NEIGHBOURS):
+        nearest[k] = 2**31 - 1
+    for block in range(known):
+        for k in range(NEIGHBOURS):
+            i = np.uint64(block * NEIGHBOURS + k)
+            bits = np.float32(past.short[i]).view(np.int32)
+            nearest[k] = min(nearest[k], np.int32((bits & -history.LENGTH) | np.int32(i)))
+    closest = 30.0
+    for k in range(NEIGHBOURS):
+        closest = min(closest, past.short[nearest[k] & (history.LENGTH - 1)])
+    total = move = level = 0.0
+    for second_pass in (False, True):
+        for k in range(NEIGHBOURS):
+            lag = (nearest[k] & (history.LENGTH - 1)) + 1
+            weight = ((closest + 1e-9) / (past.short[lag - 1] + 1e-9)) ** 4
+            step = clip(ago(past, lag) - ago(past, lag + 1), reach)
+            if second_pass:
+                guess.discord += weight * abs(step - move / total) / total
+            else:
+                total += weight
+                move += weight * step
+                level += weight * clip(ago(past, lag) - last, 4 * reach)
+    guess.analogue, guess.analogue_level = clip(last + move / total, LIMIT), last + level / total

@@ -1,0 +1,66 @@
+"""MarkovRegressor: the forecaster in the shape that River's pipelines and evaluation expect."""
+
+from typing import Any, Self
+
+from river import base
+
+from online_markov.distribution import Distribution
+from online_markov.forecast.forecaster import MarkovForecaster
+from online_markov.state import Saved, State
+
+
+class MarkovRegressor(Saved, base.Regressor):
+    """Predicts the next target from the earlier targets and the numeric features in `x`.
+
+    Rows must come in time order, and each target must be learned before the next is predicted.
+    It is a thin cover over a `MarkovForecaster`, which is kept in `forecaster`.
+
+    Parameters
+    ----------
+    period
+        "auto" to find one, None for none, a count of readings, or a duration such as "1d" (which needs `t`).
+    bounds
+        The target's physical range, as (low, high), with None for an open end.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from river import evaluate, metrics
+    >>> from online_markov import MarkovRegressor
+    >>> loads, noise = np.random.default_rng(0).normal(size=(2, 2_000)).tolist()
+    >>> rows = [({"load": load}, 50 + 5 * load + e) for load, e in zip(loads, noise)]
+    >>> evaluate.progressive_val_score(rows, MarkovRegressor(), metrics.MAE()).get() < 1
+    True
+
+    """
+
+    def __init__(self, period: Any = "auto", bounds: tuple[float | None, float | None] | None = None) -> None:
+        self.period = period
+        self.bounds = bounds
+        self.forecaster = MarkovForecaster(period, bounds)
+
+    def learn_one(self, x: Any, y: Any, t: Any = None) -> None:
+        """Learn the target `y`, with its features `x` and its time `t`."""
+        self.forecaster.learn_one(y, x, t)
+
+    def advance_one(self, x: Any, y: Any, t: Any = None) -> None:
+        """Move on past a row without learning from it."""
+        self.forecaster.advance_one(y, x, t)
+
+    def predict_one(self, x: Any, t: Any = None) -> float:
+        """The median of the next target."""
+        return self.forecaster.predict_dist_one(x, t).ppf(0.5)
+
+    def predict_dist_one(self, x: Any, t: Any = None) -> Distribution:
+        """The distribution of the next target."""
+        return self.forecaster.predict_dist_one(x, t)
+
+    def _state(self) -> State:
+        return self.forecaster._state()
+
+    @classmethod
+    def _restore(cls, state: State, **functions: Any) -> Self:
+        forecaster = MarkovForecaster._restore(state)
+        regressor = cls(forecaster.period, forecaster.bounds)
+        regressor.forecaster = forecaster
+        return regressor
