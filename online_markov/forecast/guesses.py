@@ -17,7 +17,7 @@ from online_markov.forecast.scales import FIRST, clip
 from online_markov.jit import Record, inner, layout
 
 QUICK_LAGS, QUICK_MEMORY = 4, 25.0
-NEIGHBOURS = 16  # a power of two
+NEIGHBOURS = 16
 CANDIDATES = 8  # for the anchor
 
 MISSES = layout(miss="f8", recent="f8", steady="f8")  # of one guess: the last, and its size at two speeds
@@ -39,7 +39,9 @@ HABITS = layout(
 GUESS = layout(
     steps=("f8", QUICK_LAGS),
     gain=("f8", QUICK_LAGS),
-    nearest=("i4", NEIGHBOURS),
+    lags=("i8", NEIGHBOURS),
+    likeness=("f8", NEIGHBOURS),
+    moves=("f8", NEIGHBOURS),
     quick="f8",
     quick_error="f8",
     analogue="f8",  # the last reading, plus the analogues' next move
@@ -140,32 +142,26 @@ def typical(misses: Record, sizes: Record) -> float:
 
 @inner
 def _find_analogues(past: Record, guess: Record, reach: float) -> None:
-    # The best match among the lags in each residue class, found as `history._nearest` finds one.
-    nearest, last = guess.nearest, ago(past, 1)
-    known = min(past.count - 1, history.LENGTH) // NEIGHBOURS
+    # The best match in each of several stretches of the history, weighted by how it compares with the best of all.
+    last, stretch = ago(past, 1), min(past.count - 1, history.LENGTH) // NEIGHBOURS
     guess.analogue, guess.analogue_level, guess.discord = last, last, 0.0
-    if known < 1:
+    if stretch < 1:
         return
+    closest = math.inf
     for k in range(NEIGHBOURS):
-        nearest[k] = 2**31 - 1
-    for block in range(known):
-        for k in range(NEIGHBOURS):
-            i = np.uint64(block * NEIGHBOURS + k)
-            bits = np.float32(past.short[i]).view(np.int32)
-            nearest[k] = min(nearest[k], np.int32((bits & -history.LENGTH) | np.int32(i)))
-    closest = 30.0
+        guess.lags[k] = history._nearest(past.short, k * stretch, (k + 1) * stretch)
+        guess.likeness[k] = abs(past.short[guess.lags[k] - 1]) + 1e-9
+        closest = min(closest, guess.likeness[k])
+    total = move = level = discord = 0.0
     for k in range(NEIGHBOURS):
-        closest = min(closest, past.short[nearest[k] & (history.LENGTH - 1)])
-    total = move = level = 0.0
-    for second_pass in (False, True):
-        for k in range(NEIGHBOURS):
-            lag = (nearest[k] & (history.LENGTH - 1)) + 1
-            weight = ((closest + 1e-9) / (past.short[lag - 1] + 1e-9)) ** 4
-            step = clip(ago(past, lag) - ago(past, lag + 1), reach)
-            if second_pass:
-                guess.discord += weight * abs(step - move / total) / total
-            else:
-                total += weight
-                move += weight * step
-                level += weight * clip(ago(past, lag) - last, 4 * reach)
-    guess.analogue, guess.analogue_level = clip(last + move / total, LIMIT), last + level / total
+        lag = guess.lags[k]
+        guess.likeness[k] = weight = (closest / guess.likeness[k]) ** 4
+        guess.moves[k] = clip(ago(past, lag) - ago(past, lag + 1), reach)
+        total += weight
+        move += weight * guess.moves[k]
+        level += weight * clip(ago(past, lag) - last, 4 * reach)
+    move /= total
+    for k in range(NEIGHBOURS):
+        discord += guess.likeness[k] * abs(guess.moves[k] - move)
+    guess.analogue, guess.analogue_level = clip(last + move, LIMIT), last + level / total
+    guess.discord = discord / total

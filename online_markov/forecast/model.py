@@ -34,6 +34,9 @@ WORK = layout(
 )
 STATE = layout(model=MODEL, work=WORK, low="f8", high="f8")
 SNAPSHOT = snapshot.snapshot_layout(len(views.VIEWS))
+SNAPSHOT_FLOATS = (
+    SNAPSHOT.itemsize // 8
+)  # a snapshot travels as plain floats, which numpy allocates far faster
 
 # The views whose aim allows for missed readings
 _SPANS_GAPS = np.isin(
@@ -75,8 +78,8 @@ def step_many(state: np.ndarray, values: np.ndarray, times: np.ndarray) -> None:
 
 @compiled
 def freeze(state: np.ndarray, t: float, offset: float, into: np.ndarray) -> None:
-    """Write the next reading's forecast into an array of one SNAPSHOT."""
-    own, frozen = state[0], into[0]
+    """Write the next reading's forecast into SNAPSHOT_FLOATS floats."""
+    own, frozen = state[0], into.view(SNAPSHOT)[0]
     prepare(own, t, offset)
     snapshot.collapse(own.model.engine, own.work.frame, frozen, own.low, own.high)
 

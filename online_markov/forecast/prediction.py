@@ -44,14 +44,14 @@ class Prediction(Distribution):
         return _ask(self._snapshot, _PPF, q)
 
     def _support(self) -> tuple[float, float]:
-        return float(self._snapshot["low"][0]), float(self._snapshot["high"][0])
+        return float(self._snapshot.view(SNAPSHOT)["low"][0]), float(self._snapshot.view(SNAPSHOT)["high"][0])
 
     @property
     def mean(self) -> float:
         """The expected reading."""
-        parts, (low, high) = self._snapshot["views"][0], self._support()
+        parts, (low, high) = self._snapshot.view(SNAPSHOT)["views"][0], self._support()
         slots, masses, view_of, z = _quadrature()
-        masses = masses * np.concatenate([self._snapshot["nodes"][0], parts["tail"]])[slots]
+        masses = masses * np.concatenate([self._snapshot.view(SNAPSHOT)["nodes"][0], parts["tail"]])[slots]
         centre = parts["centre"][parts["weight"].argmax()]
         y = parts["centre"][view_of] + parts["scale"][view_of] * z
         if low > -math.inf or high < math.inf:
@@ -59,9 +59,6 @@ class Prediction(Distribution):
             masses *= (y >= low) & (y <= high)
         total = masses.sum()
         return float(centre + (masses / total) @ (y - centre)) if total > 0 else self.ppf(0.5)
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return _from_buffer, (self._snapshot.tobytes(),)
 
 
 def from_sample(readings: np.ndarray, resolution: float, low: float, high: float) -> Prediction:
@@ -74,12 +71,12 @@ def from_sample(readings: np.ndarray, resolution: float, low: float, high: float
     frozen["low"], frozen["high"] = low, high
     scale = max(0.4 * quartiles, bulk / 300, 0.1 * resolution, abs(centre) * 2.0**-48)
     _bin(frozen, ordered, centre, scale, max(scale, bulk / 4))
-    return Prediction(frozen)
+    return Prediction(frozen.view(np.float64))
 
 
 @compiled
 def _ask(frozen: np.ndarray, what: int, x: float) -> float:
-    forecast = frozen[0]
+    forecast = frozen.view(SNAPSHOT)[0]
     if what != _LOGPDF or forecast.low > -math.inf or forecast.high < math.inf:
         snapshot.weigh(forecast)
     if what == _LOGPDF:
@@ -128,7 +125,3 @@ def _quadrature() -> tuple[np.ndarray, ...]:
     middles = -16 * np.diff(np.sqrt(edges * (1 - edges)))
     rows += [(FIRST_NODE[-1] + view, 1 / 16, view, z) for view in range(len(views.VIEWS)) for z in middles]
     return tuple(map(np.array, zip(*rows, strict=True)))
-
-
-def _from_buffer(data: bytes) -> Prediction:
-    return Prediction(np.frombuffer(bytearray(data), SNAPSHOT))

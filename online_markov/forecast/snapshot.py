@@ -11,6 +11,7 @@ import numpy as np
 
 from online_markov.forecast.scales import clip
 from online_markov.forecast.tables import BACK_OFF, COLUMNS, REACH, STRIDE, VIEW_OF, count_tables, transform
+from online_markov.forecast.views import VOLATILITY
 from online_markov.grid import spline
 from online_markov.jit import Record, inner, layout
 
@@ -134,7 +135,11 @@ def quantile(snapshot: Record, p: float) -> float:
     target = math.log(p / (1 - p))  # the log-odds are nearly straight in v, even far out
     low = math.asinh(clip((snapshot.low - centre) / scale, 1e300))
     high = math.asinh(clip((snapshot.high - centre) / scale, 1e300))
-    v, stride, y = 0.5 * target, 2.0, math.nan
+    usual = snapshot.views[VOLATILITY]  # about right if the forecast is a bell
+    v = math.asinh(
+        clip((usual.centre - centre + usual.scale * math.sinh(0.5 * clip(target, 8.0))) / scale, 1e9)
+    )
+    stride, y = 2.0, math.nan
     if not low < v < high:
         inset = min(1.0, 0.5 * (high - low))
         v = low + inset if v <= low else high - inset
@@ -148,6 +153,9 @@ def quantile(snapshot: Record, p: float) -> float:
         if 0 < below < 1 and density > 0:
             slope = density * math.cosh(v) / (below * (1 - below))
             step = max(-stride, min(stride, (target - math.log(below / (1 - below))) / slope))
+            if abs(below - p) <= 1e-5 * tail and abs(step) < 1e-5:  # the step will square this error
+                y = centre + scale * math.sinh(v + step)
+                break
         if abs(step) == stride:
             stride *= 2
         else:  # steps must shrink, or Newton's method can cycle
