@@ -57,6 +57,7 @@ def frame_layout(view_count: int, extra_features: int = 0) -> np.dtype:
         seasonal="f8",  # the reading a period ago
         predicted="f8",
         density="f8",  # per `scales.error`
+        sharpness="f8",  # the caller's choice: how much less than its rounding step a reading is spread over
     )
 
 
@@ -171,22 +172,31 @@ def absorb(engine: Record, frame: Record, y: float, learning: bool) -> None:
 
 
 @inner
-def _learn(engine: Record, frame: Record, y: float, tamed: float) -> None:
+def follow(engine: Record, frame: Record, y: float, tamed: float) -> None:
+    """The part of learning that keeps up with where the feed is: its mean curves and its scales."""
     now, sizes, season = engine.context, engine.scales, engine.season
-    last, miss = ago(now.history, 1), tamed - frame.predicted
-    if sizes.moves >= 5:
-        # Spread rounded readings evenly over their rounding step, by a golden-ratio sequence.
-        blur = sizes.resolution * ((engine.tables.pairs * 0.6180339887498949) % 1.0 - 0.5)
-        tables.learn(engine.tables, frame, frame.density, y, blur)
+    last = ago(now.history, 1)
     if sizes.moves >= scales.FIRST:
-        scale = 0.5 * (now.recent_error + now.steady_error) + 0.1 * sizes.error
-        linear.learn(engine.linear, frame.features, miss, scale, MEMORY, frame.gain)
         reach = 4 * sizes.largest + 8 * sizes.spread
         settled = abs(tamed - sizes.mean) < reach
         _fit(engine.response, frame.level, last, tamed - frame.response, reach, settled, 200.0)
         memory = 8 * max(season.period / 96, 0.5)  # about eight cycles
         _fit(season.profile, frame.phase, last, tamed - frame.profile, reach, settled, memory)
-    scales.learn(sizes, tamed, tamed - last if y != now.last else 0.0, miss, now.recent_error)
+    step = tamed - last if y != now.last else 0.0
+    scales.learn(sizes, tamed, step, tamed - frame.predicted, now.recent_error)
+
+
+@inner
+def _learn(engine: Record, frame: Record, y: float, tamed: float) -> None:
+    now, sizes = engine.context, engine.scales
+    if sizes.moves >= 5:
+        # Spread rounded readings evenly over their rounding step, by a golden-ratio sequence.
+        blur = sizes.resolution * ((engine.tables.pairs * 0.6180339887498949) % 1.0 - 0.5)
+        tables.learn(engine.tables, frame, frame.density, y, blur * (1 - frame.sharpness))
+    if sizes.moves >= scales.FIRST:
+        scale = 0.5 * (now.recent_error + now.steady_error) + 0.1 * sizes.error
+        linear.learn(engine.linear, frame.features, tamed - frame.predicted, scale, MEMORY, frame.gain)
+    follow(engine, frame, y, tamed)
     if sizes.count % (16 if sizes.count < 512 else 64) == 0:
         _review_period(engine)
 

@@ -10,7 +10,7 @@ import numpy as np
 from river.time_series.base import Forecaster
 
 from online_markov.distribution import Distribution
-from online_markov.forecast import model, paths, prediction, settings, views
+from online_markov.forecast import model, paths, settings, smoothing, views
 from online_markov.forecast.features import Features
 from online_markov.forecast.prediction import Prediction
 from online_markov.inputs import as_reading, as_readings, as_time, as_times
@@ -101,7 +101,7 @@ class MarkovForecaster(Saved, Forecaster):
         if horizon > 1:
             resolution = float(self._engine["scales"]["resolution"])
             for readings in self._simulate(xs, paths.even_draws(horizon, _DENSITY_PATHS))[1:]:
-                forecasts.append(prediction.from_sample(readings, resolution, *self._bounds))
+                forecasts.append(Prediction(smoothing.smooth(readings, resolution, *self._bounds)))
         return forecasts
 
     def sample_paths(

@@ -20,7 +20,7 @@ QUICK_LAGS, QUICK_MEMORY = 4, 25.0
 NEIGHBOURS = 16
 CANDIDATES = 8  # for the anchor
 
-MISSES = layout(miss="f8", recent="f8", steady="f8")  # of one guess: the last, and its size at two speeds
+MISSES = layout(miss="f8", recent="f8", steady="f8", slow="f8")  # of one guess: the last, and its usual size
 # Like the engine's context, the trail moves on even when nothing is learned.
 TRAIL = layout(
     quick=MISSES,
@@ -127,12 +127,14 @@ def advance(engine: Record, trail: Record, guess: Record, y: float, paired: bool
 def track(misses: Record, miss: float, sizes: Record) -> None:
     misses.miss = clip(miss, 4 * sizes.largest)
     if sizes.moves <= FIRST:
-        misses.recent = misses.steady = sizes.step
+        misses.recent = misses.steady = misses.slow = sizes.step
     else:
         floor = 1e-4 * sizes.error
         misses.recent = max(misses.recent + 0.2 * (abs(misses.miss) - misses.recent), floor)
         misses.steady += 0.04 * (min(abs(misses.miss), 100 * misses.recent) - misses.steady)
         misses.steady = max(min(misses.steady, 100 * misses.recent), floor)
+        slow = misses.slow + 0.01 * (misses.steady - misses.slow)
+        misses.slow = max(min(slow, 2 * misses.steady), 0.5 * misses.steady, 0.25 * sizes.resolution)
 
 
 @inner

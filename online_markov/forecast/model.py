@@ -48,6 +48,7 @@ _SPANS_GAPS = np.isin(
 def new_state(period: tuple[float, float, bool], bounds: tuple[float, float]) -> np.ndarray:
     state = np.zeros(1, STATE)
     state["low"], state["high"] = bounds
+    state["work"]["frame"]["sharpness"] = 0.4  # the kernel adds the rest of a peak's width
     model = state["model"]
     engine.initialise(model["engine"], *period)
     model["habits"]["quick"]["covariance"] = linear.PRIOR * np.eye(guesses.QUICK_LAGS)
@@ -133,8 +134,9 @@ def _inform(model: Record, frame: Record, guess: Record, offset: float) -> None:
     if math.isnan(move):
         guess.informed, guess.informed_error = own, own_error
         return
+    misses = model.trail.informed
     guess.informed = clip(last + move, LIMIT)
-    guess.informed_error = guesses.typical(model.trail.informed, sizes)
+    guess.informed_error = math.sqrt(guesses.typical(misses, sizes)) * math.sqrt(max(misses.slow, 1e-300))
     if frame.gap:  # as far as the guess leans on past readings, it is as stale as they are
         leaning = min(abs(link.on_guess) + abs(1 + link.on_last - link.on_guess), 1.0)
         guess.informed_error += leaning * frame.stride

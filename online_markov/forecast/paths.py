@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from online_markov.forecast import model
+from online_markov.forecast import context, engine, model
 from online_markov.forecast.context import LIMIT
-from online_markov.forecast.scales import clip
+from online_markov.forecast.scales import FIRST, clip
 from online_markov.forecast.tables import BACK_OFF, COLUMNS, REACH, STRIDE, VIEW_OF
 from online_markov.jit import Record, compiled, inner
 
@@ -45,18 +45,20 @@ def _simulate(
     state: np.ndarray, scratch: np.ndarray, offsets: np.ndarray, draws: np.ndarray, readings: np.ndarray
 ) -> None:
     start, own = state[0].model, scratch[0]
-    core = own.model.engine
+    core, frame = own.model.engine, own.work.frame
     for path in range(readings.shape[1]):
         core.context, core.scales, core.seen = start.engine.context, start.engine.scales, start.engine.seen
-        own.model.trail = start.trail
+        core.season, core.response, own.model.trail = start.engine.season, start.engine.response, start.trail
         for step in range(readings.shape[0]):
             model.prepare(own, math.nan, offsets[step])
-            y = _draw(core.tables.counts, own.work.frame, draws[step, 0, path], draws[step, 1, path])
+            y = _draw(core.tables.counts, frame, draws[step, 0, path], draws[step, 1, path])
             y = 2 * own.low - y if y < own.low else 2 * own.high - y if y > own.high else y
             readings[step, path] = y = clip(max(own.low, min(own.high, y)), LIMIT)
             if core.scales.moves >= 5:  # round as the sensor does, or the blur would pile up
                 last, resolution = core.context.last, core.scales.resolution
                 y = last + np.rint(clip((y - last) / resolution, 1e18)) * resolution
+            if core.scales.moves >= FIRST and frame.gap == 0:  # the linear prediction counts on these moving
+                engine.follow(core, frame, y, context.tame(core.context, core.scales, y, 0.0))
             model.absorb(own, y, False)
 
 

@@ -5,16 +5,15 @@ import math
 
 import numpy as np
 
-from online_markov.distribution import Distribution
-from online_markov.forecast import snapshot, tables, views
+from online_markov.distribution import Distribution, as_level
+from online_markov.forecast import snapshot, views
 from online_markov.forecast.model import SNAPSHOT
 from online_markov.forecast.snapshot import FIRST_NODE
-from online_markov.forecast.tables import BACK_OFF, COLUMNS, REACH, VIEW_OF
+from online_markov.forecast.tables import COLUMNS, REACH, VIEW_OF
 from online_markov.grid import spline
 from online_markov.jit import compiled
 
-_LOGPDF, _CDF, _PPF = range(3)
-_HOLDER = int(np.flatnonzero(VIEW_OF == views.STEP)[-1])  # the table whose grid holds simulated readings
+_LOGPDF, _CDF, _PPF, _END = range(4)
 
 
 class Prediction(Distribution):
@@ -43,6 +42,11 @@ class Prediction(Distribution):
     def _ppf_one(self, q: float) -> float:
         return _ask(self._snapshot, _PPF, q)
 
+    def interval(self, level: float = 0.95) -> tuple[float, float]:
+        """The central interval that holds a share `level` of readings, with all of any peak on a bound."""
+        tail = max((1.0 - as_level(level)) / 2, 2.0**-53)
+        return _ask(self._snapshot, _END, tail), _ask(self._snapshot, _END, 1.0 - tail)
+
     def _support(self) -> tuple[float, float]:
         return float(self._snapshot.view(SNAPSHOT)["low"][0]), float(self._snapshot.view(SNAPSHOT)["high"][0])
 
@@ -61,19 +65,6 @@ class Prediction(Distribution):
         return float(centre + (masses / total) @ (y - centre)) if total > 0 else self.ppf(0.5)
 
 
-def from_sample(readings: np.ndarray, resolution: float, low: float, high: float) -> Prediction:
-    """Smooth simulated readings on one grid, which is finest at their median."""
-    ordered = np.sort(readings)
-    count = len(ordered)
-    centre, bulk = ordered[count // 2], ordered[-1 - count // 100] - ordered[count // 100]
-    quartiles = ordered[-1 - count // 4] - ordered[count // 4]
-    frozen = np.zeros(1, SNAPSHOT)
-    frozen["low"], frozen["high"] = low, high
-    scale = max(0.4 * quartiles, bulk / 300, 0.1 * resolution, abs(centre) * 2.0**-48)
-    _bin(frozen, ordered, centre, scale, max(scale, bulk / 4))
-    return Prediction(frozen.view(np.float64))
-
-
 @compiled
 def _ask(frozen: np.ndarray, what: int, x: float) -> float:
     forecast = frozen.view(SNAPSHOT)[0]
@@ -81,7 +72,12 @@ def _ask(frozen: np.ndarray, what: int, x: float) -> float:
         snapshot.weigh(forecast)
     if what == _LOGPDF:
         return snapshot.log_density(forecast, x)
-    return snapshot.cdf(forecast, x) if what == _CDF else snapshot.quantile(forecast, x)
+    if what == _CDF:
+        return snapshot.cdf(forecast, x)
+    y = snapshot.quantile(forecast, x)
+    # A peak on a bound stands for readings exactly on it, which an interval that cut the peak would miss.
+    bound = forecast.low if x < 0.5 else forecast.high
+    return bound if what == _END and abs(y - bound) < 2 * forecast.views[views.ANCHOR].scale else y
 
 
 @compiled
@@ -90,21 +86,6 @@ def _ask_many(frozen: np.ndarray, what: int, points: np.ndarray) -> np.ndarray:
     for i in range(len(points)):
         answers[i] = _ask(frozen, what, points[i])
     return answers
-
-
-@compiled
-def _bin(frozen: np.ndarray, readings: np.ndarray, centre: float, scale: float, tail_scale: float) -> None:
-    forecast, each = frozen[0], 1 / (len(readings) + BACK_OFF)
-    for k in range(len(forecast.views)):
-        forecast.views[k].centre, forecast.views[k].scale = centre, tail_scale
-    forecast.views[0].tail = BACK_OFF * each
-    forecast.views[views.STEP].scale, forecast.views[views.STEP].weight = scale, 1.0
-    for y in readings:
-        column, shares = spline.locate(
-            tables.transform(y, centre, scale, REACH[views.STEP])[1], COLUMNS[_HOLDER]
-        )
-        for j in range(4):
-            forecast.nodes[FIRST_NODE[_HOLDER] + column + j] += each * shares[j]
 
 
 @functools.cache
