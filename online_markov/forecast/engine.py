@@ -172,6 +172,13 @@ def absorb(engine: Record, frame: Record, y: float, learning: bool) -> None:
 
 
 @inner
+def blur(engine: Record, frame: Record) -> float:
+    """How far to move the next reading, so that rounded ones are spread evenly: a golden-ratio sequence."""
+    share = (engine.tables.pairs * 0.6180339887498949) % 1.0 - 0.5
+    return engine.scales.resolution * share * (1 - frame.sharpness)
+
+
+@inner
 def follow(engine: Record, frame: Record, y: float, tamed: float) -> None:
     """The part of learning that keeps up with where the feed is: its mean curves and its scales."""
     now, sizes, season = engine.context, engine.scales, engine.season
@@ -190,9 +197,7 @@ def follow(engine: Record, frame: Record, y: float, tamed: float) -> None:
 def _learn(engine: Record, frame: Record, y: float, tamed: float) -> None:
     now, sizes = engine.context, engine.scales
     if sizes.moves >= 5:
-        # Spread rounded readings evenly over their rounding step, by a golden-ratio sequence.
-        blur = sizes.resolution * ((engine.tables.pairs * 0.6180339887498949) % 1.0 - 0.5)
-        tables.learn(engine.tables, frame, frame.density, y, blur * (1 - frame.sharpness))
+        tables.learn(engine.tables, frame, frame.density, y, blur(engine, frame))
     if sizes.moves >= scales.FIRST:
         scale = 0.5 * (now.recent_error + now.steady_error) + 0.1 * sizes.error
         linear.learn(engine.linear, frame.features, tamed - frame.predicted, scale, MEMORY, frame.gain)

@@ -117,9 +117,11 @@ def absorb(own: Record, y: float, learning: bool) -> None:
         tamed = context.tame(core.context, core.scales, y, frame.stride)
     if present and paired and learning:
         work.taught = tamed
-        engine.density(core, frame, y)
+        # Judged at the exact value, views would win by a sharper spike on it, not by more mass around it.
+        blurred = y + engine.blur(core, frame)
+        engine.density(core, frame, blurred)
         if core.scales.moves >= FIRST:
-            regime.learn(model.regime, frame, guess, work.moment, y, 0.25 * core.scales.resolution)
+            regime.learn(model.regime, frame, guess, work.moment, blurred, 0.25 * core.scales.resolution)
         guesses.learn(core, model.habits, guess, tamed)
     engine.absorb(core, frame, y, learning)
     if present:

@@ -10,7 +10,7 @@ from online_markov.grid import spline
 from online_markov.jit import compiled
 
 # Whose finest grids are borrowed: for a bell, for finer shapes, and for a peak with long tails
-_GRIDS = np.array([np.flatnonzero(view == VIEW_OF)[-1] for view in (views.FINE, views.RECENT, views.ANCHOR)])
+_GRIDS = np.array([np.flatnonzero(view == VIEW_OF)[-1] for view in (views.RECENT, views.FINE, views.ANCHOR)])
 
 
 def smooth(readings: np.ndarray, resolution: float, low: float, high: float) -> np.ndarray:
@@ -24,7 +24,7 @@ def smooth(readings: np.ndarray, resolution: float, low: float, high: float) -> 
     peak_width = max(widths[densest], (ordered[-2] - ordered[1]) / 1000, least)
     centres = np.array([median, median, ordered[densest + tenth // 2]])
     frozen = np.zeros(SNAPSHOT_FLOATS)
-    _fill(frozen, ordered, centres, np.array([5 * spread, 1.5 * spread, peak_width]), spread, low, high)
+    _fill(frozen, ordered, centres, np.array([3.5 * spread, 0.6 * spread, peak_width]), spread, low, high)
     return frozen
 
 
