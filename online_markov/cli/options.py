@@ -36,14 +36,14 @@ def _encoding(name: str) -> str:
     try:
         "a".encode(name)  # refuses codecs that are not for text, as well as unknown ones
     except LookupError:
-        raise ValueError(f"{name!r} is not a known text encoding") from None
+        raise click.BadParameter(f"{name!r} is not a known text encoding") from None
     return codecs.lookup(name).name
 
 
 def _delimiter(text: str) -> str:
     mark = {"tab": "\t", r"\t": "\t", "space": " "}.get(text, text)
     if len(mark) != 1 or mark in '"\r\n':
-        raise ValueError("it must be 'tab', 'space' or one character other than a quote")
+        raise click.BadParameter("it must be 'tab', 'space' or one character other than a quote")
     return mark
 
 

@@ -304,7 +304,7 @@ def test_nested_json(read):
 @pytest.mark.parametrize("zone", [None, "Asia/Kolkata"])
 def test_parquet(read, tmp_path, pack, zone):
     time = pl.Series(STAMPS).dt.replace_time_zone("UTC").dt.convert_time_zone(zone) if zone else STAMPS
-    pl.DataFrame({"^t.*$": time, "sensor": KEYS, "x": VALUES, "y": [[1]] * 40}).write_parquet(tmp_path / "p")
+    pl.DataFrame({"t": time, "sensor": KEYS, "x": VALUES, "y": [[1]] * 40}).write_parquet(tmp_path / "p")
     log = read(pack((tmp_path / "p").read_bytes()))
     assert_clean(log)
     assert log.utc == bool(zone)
