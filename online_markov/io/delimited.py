@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -102,16 +103,13 @@ class Delimited(Text):
         lines = [line.strip() for line in lines] if self._delimiter == " " else lines
         rows: list[str] = []
         while (start := len(rows)) < len(lines):
-            reader = csv.reader((lines[i] + "\n" for i in range(start, len(lines))), strict=True, **dialect)
+            near = takewhile(lambda i: i < len(rows) + _LONGEST_ROW, range(start, len(lines)))
+            reader = csv.reader((lines[i] + "\n" for i in near), strict=True, **dialect)
             try:
                 for row in reader:
-                    further = start + reader.line_num - len(rows) - 1
-                    if further >= _LONGEST_ROW:
-                        break
                     rows.append(_UNIT.join(row))
-                    rows += [""] * further
-                else:
-                    break
+                    rows += [""] * (start + reader.line_num - len(rows))
+                break
             except csv.Error as error:
                 if "end of data" in str(error) and not final and len(lines) - len(rows) < _LONGEST_ROW:
                     break

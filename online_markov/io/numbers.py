@@ -43,13 +43,13 @@ class Numbers:
 
     def _read_styled(self, text: pl.Series) -> np.ndarray:
         mark = self.decimal or "."
-        plain = text.replace(_SWITCHES).str.normalize("NFKC").str.replace("−", "-", literal=True)
+        plain = _signed(text.replace(_SWITCHES).str.normalize("NFKC"))
         digits = plain.str.replace_all(f"[^-+0-9e{mark}]", "").str.replace(",", ".", literal=True)
         good = (plain.str.contains(_STYLES[mark]) & ~text.is_in(self._absent)).to_numpy()
         return np.where(good, digits.cast(pl.Float64, strict=False).to_numpy(), np.nan)
 
     def _settle(self, cells: pl.Series) -> None:
-        marked = cells.filter(cells.str.contains(r"[.,][0-9]")).str.replace("−", "-", literal=True)
+        marked = _signed(cells.filter(cells.str.contains(r"[.,][0-9]")))
         point, comma = (marked.str.contains(style) for style in _STYLES.values())
         points, commas = int((point & ~comma).sum()), int((comma & ~point).sum())
         either = marked.filter(point & comma)
@@ -64,3 +64,8 @@ class Numbers:
                     "Name the decimal mark with --decimal . or --decimal ,"
                 )
             self.decimal = "."
+
+
+def _signed(cells: pl.Series) -> pl.Series:
+    """With a plain minus for the ways of print and of accounts: −2, (2) and 2-."""
+    return cells.str.replace(r"^(?:−(.+)|\((.+)\)|(.+)-)$", "-${1}${2}${3}")

@@ -158,6 +158,15 @@ def test_a_short_last_value_is_not_taken_for_a_cut(read):
     assert read(CLEAN + "2024-03-20 10:00:00,Küche,0").values == [*VALUES, 0.0]
 
 
+def test_negative_numbers(read):
+    assert read("time;v\n1;(2,5)\n2;2,5-\n3;−2,5\n4;-2,5\n").values == [-2.5] * 4
+
+
+def test_quotes_that_never_close_cost_their_own_lines_only(read):
+    log = read("time,v\n" + "1,2\n" * 1_000 + 'a","b\n' * 5_000 + "3,4\n")
+    assert log.values == [2] * 1_000 + [4]
+
+
 def test_missing_values(read):
     cells = ["unavailable", "", "0", "NaN", "-9999.0", "#VALUE!", "inf", "ERR", "−2.5", "on"]
     log = read("time,value\n" + "".join(f"{t},{c}\n" for t, c in enumerate(cells)), missing=("-9999", "err"))
