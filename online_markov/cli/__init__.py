@@ -7,6 +7,7 @@ import click
 
 from online_markov.cli.demo import demo
 from online_markov.cli.errors import Commands
+from online_markov.cli.report import report
 from online_markov.cli.score import score
 from online_markov.cli.watch import watch
 
@@ -20,6 +21,7 @@ def main() -> None:
     Examples:
       online-markov demo
       online-markov score boiler.csv --alarms-only
+      online-markov report boiler.csv --out boiler.html
     """
     # Sweeping over numba's many objects, as they load and again at exit, would take a fifth of a short run.
     gc.set_threshold(100_000)
@@ -29,3 +31,4 @@ def main() -> None:
 main.add_command(demo)
 main.add_command(score)
 main.add_command(watch)
+main.add_command(report)

@@ -38,7 +38,9 @@ def report(file: str, out: Path, reading: ReadOptions, settings: options.Setting
     if out.suffix.lower() not in (".html", ".htm"):
         raise click.BadParameter("the name must end in .html", param_hint="--out")
     if not out.parent.is_dir():
-        raise click.BadParameter(f"there is no folder {click.format_filename(out.parent)}", param_hint="--out")
+        raise click.BadParameter(
+            f"there is no folder {click.format_filename(out.parent)}", param_hint="--out"
+        )
     if out.exists() and Path(file).exists() and out.samefile(file):
         raise click.BadParameter("that is the log itself", param_hint="--out")
     try:
@@ -68,5 +70,7 @@ def report(file: str, out: Path, reading: ReadOptions, settings: options.Setting
         notes = [title + log.describe().removeprefix(log.name), *log.tally.lines()]
         notes.append(f"online-markov report, with {chosen or 'the default settings'}")
         about = About(title, "" if log.keyed else log.value_names[0] or "Readings", log.timed, log.utc, notes)
-        write_atomically(out, render(recording, lambda key: fleet[key].threshold, about))
+        # A rate per time becomes a different rate per reading for each sensor.
+        keys = list(recording.names)[: None if isinstance(fleet.model.false_alarm_rate, str) else 1]
+        write_atomically(out, render(recording, [fleet[key].threshold for key in keys], about))
     say(f"Wrote {click.format_filename(out)}. Open it in a browser.")

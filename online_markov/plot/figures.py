@@ -12,7 +12,8 @@ Figure = dict[str, Any]
 INK, BLUE, BAND, RED, GREY = "#1d2733", "#1f5fa8", "#cfe0f3", "#c62f2f", "#66717f"
 NUMBER = ".12~g"
 _GRID = "#e9ecf0"
-_WILD = 4  # a point this many times the others' range away from them is left off the first view
+_CAPTIONS = 8
+_WILD = 10  # a point this many times the others' range away from them is left off the first view
 
 
 def figure(traces: list[dict[str, Any]], x: dict[str, Any], y: dict[str, Any], **layout: Any) -> Figure:
@@ -28,7 +29,13 @@ def figure(traces: list[dict[str, Any]], x: dict[str, Any], y: dict[str, Any], *
 
 
 def axis(title: str, **settings: Any) -> dict[str, Any]:
-    style = {"gridcolor": _GRID, "zeroline": False, "automargin": True, "exponentformat": "e"}
+    style = {
+        "gridcolor": _GRID,
+        "zeroline": False,
+        "automargin": True,
+        "exponentformat": "e",
+        "ticklabelstandoff": 3,
+    }
     return {"title": {"text": title, "standoff": 10}, **style, **settings}
 
 
@@ -50,6 +57,13 @@ def readings(series: Series, timed: bool, name: str = "", zone: str = "", band: 
     rows = series.rows[np.isfinite(series.rows["value"])]
     overview = rows[_overview(series.levels[np.isfinite(series.rows["value"])])]
     x_range, y_range = bulk(overview["x"], 0.005), bulk(overview["value"], 0.08)
+    if band and len(judged := overview[overview["ready"]]):  # room for the band, unless it is very wide
+        room = (y_range[1] - y_range[0]) / 2
+        low, high = np.quantile(judged["low"], 0.1), np.quantile(judged["high"], 0.9)
+        y_range = [
+            float(np.clip(low, y_range[0] - room, y_range[0])),
+            float(np.clip(high, y_range[1], y_range[1] + room)),
+        ]
     edge = {"line": {"color": BAND, "width": 1}, "legendgroup": "band"}
     traces = [
         _line("low", "expected from", showlegend=False, **edge),
@@ -69,17 +83,26 @@ def readings(series: Series, timed: bool, name: str = "", zone: str = "", band: 
         traces,
         time_axis(timed, zone, range=words.on_axis(x_range, timed).tolist(), anchor="y2"),
         axis(words.label(name) or "Reading", range=y_range, domain=[0.24, 1], hoverformat=NUMBER),
-        yaxis2=axis("Severity", domain=[0, 0.18], rangemode="tozero", fixedrange=True, nticks=3),
+        yaxis2=axis(
+            "Severity",
+            domain=[0, 0.18],
+            range=[0, 1.05 * rows["score"].max(initial=10)],
+            fixedrange=True,
+            nticks=3,
+        ),
         yaxis3={"overlaying": "y", "range": [0, 1], "visible": False, "fixedrange": True},
         shapes=shapes,
+        annotations=_captions(series, timed, x_range),
         hovermode="x unified",
+        legend={"orientation": "h", "x": 0, "y": 1.06, "yanchor": "bottom", "traceorder": "normal"},
     )
 
 
 def calibration(series: Series, threshold: float) -> Figure:
     """The share of readings with a p-value at or below each stated share, and the rate of alarms."""
-    seen, judged = series.below > 0, max(series.judged, 1)
+    judged = series.judged
     least = np.log10(min(threshold, 1 / judged)) - 0.3
+    seen = (series.below > 0) & (np.log10(SHARES) > least)
     traces = [
         {
             "name": "As stated",
@@ -109,8 +132,8 @@ def calibration(series: Series, threshold: float) -> Figure:
             f"{words.rough(threshold * judged)} expected by chance<extra></extra>",
         },
     ]
-    powers = np.arange(0, least, -1 - int(-least // 8))
-    ticks = [f"1 in {10**-power:,.0f}" if power > -7 else f"1e{power:.0f}" for power in powers]
+    powers = np.arange(0, least, -1 - int(-least // 5.5))
+    ticks = [f"1 in {10**-power:,.0f}" if power > -9 else f"1e{power:.0f}" for power in powers]
     scale = {"type": "log", "range": [least, 0.15], "tickvals": 10.0**powers, "ticktext": ["all", *ticks[1:]]}
     return figure(traces, axis("Stated share of readings", **scale), axis("Realised share", **scale))
 
@@ -137,13 +160,28 @@ def _line(column: str, hover: str, **look: Any) -> dict[str, Any]:
     return {"meta": column, "mode": "lines", "hovertemplate": hover + " %{y}<extra></extra>", **look}
 
 
+def _captions(series: Series, timed: bool, x_range: list[float]) -> list[dict[str, Any]]:
+    """The reasons of the worst few incidents, where they will not overlap."""
+    chosen: dict[float, str] = {}
+    for one in series.incidents[:_CAPTIONS]:
+        if all(abs(one.alarm["x"] - x) > 0.09 * (x_range[1] - x_range[0]) for x in chosen):
+            chosen[one.alarm["x"]] = one.reason
+    look = {
+        "y": 1,
+        "yref": "paper",
+        "yanchor": "bottom",
+        "showarrow": False,
+        "font": {"color": RED, "size": 11},
+    }
+    return [{"x": words.on_axis(x, timed).item(), "text": text, **look} for x, text in chosen.items()]
+
+
 def _incidents(series: Series, timed: bool, y_range: list[float]) -> list[dict[str, Any]]:
     """A stripe over each incident, and a ring on its alarm, or an arrow if that is off the chart."""
     incidents = series.incidents
-    starts, ends = (
-        words.on_axis([getattr(one, row)["x"] for one in incidents], timed).tolist() for row in ("start", "end")
-    )
-    values = np.array([one.start["value"] for one in incidents])
+    starts = words.on_axis([one.alarm["x"] for one in incidents], timed).tolist()
+    ends = words.on_axis([one.end for one in incidents], timed).tolist()
+    values = np.array([one.alarm["value"] for one in incidents])
     stripes = {
         "x": [x for start, end in zip(starts, ends, strict=True) for x in (start, start, end, end, None)],
         "y": [0, 1, 1, 0, None] * len(incidents),
@@ -160,7 +198,9 @@ def _incidents(series: Series, timed: bool, y_range: list[float]) -> list[dict[s
         "name": "Alarm",
         "x": starts,
         "y": values,
-        "text": [f"Alarm {one.number}: {one.reason}, expected {words.expected(one.start)}" for one in incidents],
+        "text": [
+            f"Alarm {one.number}: {one.reason}, expected {words.expected(one.alarm)}" for one in incidents
+        ],
         "mode": "markers",
         "marker": {"color": RED, "size": 9, "symbol": "circle-open", "line": {"width": 2}},
         "hovertemplate": "%{text}<extra></extra>",
@@ -175,7 +215,11 @@ def _incidents(series: Series, timed: bool, y_range: list[float]) -> list[dict[s
         "y": np.where(above, 0.985, 0.015),
         "yaxis": "y3",
         "mode": "markers",
-        "marker": {"color": INK, "size": 9, "symbol": ["triangle-up" if up else "triangle-down" for up in above]},
+        "marker": {
+            "color": INK,
+            "size": 9,
+            "symbol": ["triangle-up" if up else "triangle-down" for up in above],
+        },
         "hoverinfo": "skip",
     }
     return [stripes, rings] * bool(incidents) + [arrows] * bool(len(rows))

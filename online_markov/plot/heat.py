@@ -7,32 +7,35 @@ from online_markov.plot import words
 from online_markov.plot.figures import BLUE, INK, Figure, axis, bulk, figure
 
 _COLOURS = [[0, "#ffffff"], [0.01, "#eef4fb"], [0.08, "#bcd5ef"], [0.3, "#5f9bd6"], [0.6, BLUE], [1, INK]]
-_THIN = 0.15  # of the readings' range: a narrower forecast would be a mere diagonal line
+_CELLS = 80
+_THIN = 0.08  # of the readings' range: a narrower forecast would be a mere diagonal line
 
 
-def heat_map(model: TransitionDensity, change: bool | None = None, cells: int = 96) -> Figure:
+def heat_map(model: TransitionDensity, change: bool | None = None) -> Figure:
     """Each column is the density of the next reading, or of the `change` to it, given the reading now."""
     if not model.n:
         raise ValueError("the model has learned no pair yet, so there is nothing to plot")
     overall, tail = model.predict_one(np.nan), min(max(1e-3, 1.5 / model.n), 0.25)
     low, high = bulk(overall.ppf(np.linspace(tail, 1 - tail, 201)), 0.04)
-    x_edges = np.linspace(low, high, cells + 1)
+    usual = overall.ppf(np.linspace(0.1, 0.9, 9)).tolist()
+    moves = np.array([model.predict_one(x).ppf([0.02, 0.1, 0.9, 0.98]) - x for x in usual])
+    furthest_down, down, up, furthest_up = np.quantile(moves, 0.5, axis=0)
+    if change is None:
+        change = bool(up - down < _THIN * (high - low))
+
+    # Each cell is a mean, taken where its column's readings lie, so that no narrow peak is missed.
+    columns, within = (_CELLS // 2, np.array([0.2, 0.5, 0.8])) if change else (_CELLS, np.array([0.5]))
+    reach = 1.5 * max(-furthest_down, furthest_up)
+    x_edges = np.linspace(low, high, columns + 1)
+    y_edges = np.linspace(-reach, reach, _CELLS + 1) if change else x_edges
     below = overall.cdf(x_edges)
     shares = np.diff(below)
     seen = np.flatnonzero(shares >= min(0.5 / model.n, shares.max()))
-    # Each column stands at its readings' median and each cell is a mean, so that no narrow peak is missed.
-    starts = overall.ppf((below[seen] + below[seen + 1]) / 2).clip(x_edges[seen], x_edges[seen + 1])
-    forecasts = [model.predict_one(x) for x in starts.tolist()]
-
-    moves = np.array([forecast.ppf([0.02, 0.1, 0.9, 0.98]) for forecast in forecasts]) - starts[:, None]
-    furthest_down, down, up, furthest_up = (_typical(column, shares[seen]) for column in moves.T)
-    if change is None:
-        change = bool(up - down < _THIN * (high - low))
-    reach = 1.5 * max(-furthest_down, furthest_up)
-    y_edges = np.linspace(-reach, reach, cells + 1) if change else x_edges
-    heights = np.full((cells, cells), np.nan)
-    for column, start, forecast in zip(seen, starts, forecasts, strict=True):
-        heights[:, column] = np.diff(forecast.cdf(y_edges + start * change)) / (y_edges[1] - y_edges[0])
+    starts = overall.ppf((below[seen, None] + within * shares[seen, None]).clip(0, 1)).clip(low, high)
+    heights = np.full((_CELLS, columns), np.nan)
+    for column, points in zip(seen, starts.tolist(), strict=True):
+        below = np.mean([model.predict_one(x).cdf(y_edges + x * change) for x in points], axis=0)
+        heights[:, column] = np.diff(below) / (y_edges[1] - y_edges[0])
 
     name = "Reading" if model.on is None else words.label(model.on)
     now = f"{name} now" if model.given is None else words.label(model.given)
@@ -46,14 +49,15 @@ def heat_map(model: TransitionDensity, change: bool | None = None, cells: int = 
         "zmin": 0,
         "zmax": top,
         "colorscale": _COLOURS,
-        "colorbar": {"thickness": 10, "outlinewidth": 0, "tickvals": [0, top], "ticktext": ["rare", "likely"]},
+        "colorbar": {
+            "thickness": 10,
+            "outlinewidth": 0,
+            "tickvals": [0, top],
+            "ticktext": ["rare", "likely"],
+        },
         "hoverongaps": False,
         "hovertemplate": f"from %{{x}} {'by' if change else 'to'} %{{y}}<br>density %{{z:.2~g}}<extra></extra>",
     }
     frame = {"showgrid": False, "showline": True, "linecolor": "#c9cfd6", "ticks": "outside"}
     y_title = f"Change to the {later}" if change else later.capitalize()
     return figure([trace], axis(now, **frame), axis(y_title, **frame))
-
-
-def _typical(values: np.ndarray, weights: np.ndarray) -> float:
-    return float(np.quantile(values, 0.5, weights=weights + 1e-300, method="inverted_cdf"))

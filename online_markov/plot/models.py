@@ -37,14 +37,37 @@ def forecast(model: "MarkovForecaster", horizon: int, xs: Any) -> go.Figure:
     traces: list[dict[str, Any]] = []
     for level, colour in _FANS.items():
         low, high = np.array([one.interval(level) for one in ahead]).T.repeat(2, axis=1)
-        look = {"x": edges, "mode": "lines", "line": {"width": 0}, "name": f"{level:.0%}", "legendgroup": colour}
-        traces += [{"y": low, "showlegend": False, **look}, {"y": high, "fill": "tonexty", "fillcolor": colour, **look}]
-    traces.append({"name": "Median", "x": steps, "y": [one.ppf(0.5) for one in ahead], "line": {"color": BLUE}})
-    points = np.union1d(np.linspace(*ahead[0].interval(0.995), 300), ahead[0].ppf(np.linspace(0.01, 0.99, 200)))
-    curve = {"name": "Next reading", "x": ahead[0].pdf(points), "y": points, "xaxis": "x2", "showlegend": False}
-    traces.append({**curve, "mode": "lines", "fill": "tozerox", "fillcolor": figures.BAND, "line": {"color": BLUE}})
+        look = {
+            "x": edges,
+            "mode": "lines",
+            "line": {"width": 0},
+            "name": f"{level:.0%}",
+            "legendgroup": colour,
+        }
+        traces += [
+            {"y": low, "showlegend": False, **look},
+            {"y": high, "fill": "tonexty", "fillcolor": colour, **look},
+        ]
+    traces.append(
+        {"name": "Median", "x": steps, "y": [one.ppf(0.5) for one in ahead], "line": {"color": BLUE}}
+    )
+    points = np.union1d(
+        np.linspace(*ahead[0].interval(0.995), 300), ahead[0].ppf(np.linspace(0.01, 0.99, 200))
+    )
+    curve = {
+        "name": "Next reading",
+        "x": ahead[0].pdf(points),
+        "y": points,
+        "xaxis": "x2",
+        "showlegend": False,
+    }
+    traces.append(
+        {**curve, "mode": "lines", "fill": "tozerox", "fillcolor": figures.BAND, "line": {"color": BLUE}}
+    )
     left = axis("Density of the next reading", domain=[0, 0.25], rangemode="tozero", nticks=3)
-    return go.Figure(figure(traces, axis("Steps ahead", domain=[0.3, 1]), axis("Reading", anchor="x2"), xaxis2=left))
+    return go.Figure(
+        figure(traces, axis("Steps ahead", domain=[0.3, 1]), axis("Reading", anchor="x2"), xaxis2=left)
+    )
 
 
 def verdicts(judged: Verdicts, values: Any, t: Any, name: Hashable) -> go.Figure:
@@ -55,7 +78,9 @@ def verdicts(judged: Verdicts, values: Any, t: Any, name: Hashable) -> go.Figure
     rows = as_rows(as_times(t, len(readings)) if timed else np.arange(len(readings)), readings, judged)
     if len(judged.channels) > 1:
         if name not in judged.channels:
-            raise ValueError(f"say which channel these readings are: name= one of {reprlib.repr(judged.channels)}")
+            raise ValueError(
+                f"say which channel these readings are: name= one of {reprlib.repr(judged.channels)}"
+            )
         others = judged.channel != np.array([name, None], object)[:1]
         rows["low"][others] = rows["high"][others] = np.nan  # a verdict's band is that of its oddest channel
     band = len(judged.channels) == 1 and np.isfinite(rows["low"][~rows["alarm"]]).any()
@@ -111,7 +136,9 @@ def fleet(sensors: "Fleet", top: int) -> go.Figure:
     }
     names = axis("", tickvals=places, ticktext=[words.label(key) for key, _ in worst], autorange="reversed")
     height = max(240, 100 + 22 * len(worst))
-    return go.Figure(figure([bars], axis("Severity of the worst incident"), names, height=height, **_unless(worst)))
+    return go.Figure(
+        figure([bars], axis("Severity of the worst incident"), names, height=height, **_unless(worst))
+    )
 
 
 def _describe(incident: Incident) -> str:
@@ -122,5 +149,11 @@ def _describe(incident: Incident) -> str:
 
 
 def _unless(incidents: list[Any]) -> dict[str, Any]:
-    note = {"text": "No incidents", "showarrow": False, "xref": "paper", "yref": "paper", "font": {"size": 18}}
+    note = {
+        "text": "No incidents",
+        "showarrow": False,
+        "xref": "paper",
+        "yref": "paper",
+        "font": {"size": 18},
+    }
     return {} if incidents else {"annotations": [note]}

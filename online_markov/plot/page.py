@@ -5,7 +5,6 @@ import html
 import json
 import string
 import zlib
-from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import resources
 from typing import Any
@@ -37,10 +36,10 @@ class About:
     notes: list[str]
 
 
-def render(recording: Recording, threshold: Callable[[str], float], about: About) -> bytes:
-    """The page. `threshold` gives a sensor's stated false-alarm rate per reading, from its key."""
+def render(recording: Recording, rates: list[float], about: About) -> bytes:
+    """The page. `rates` has the stated false-alarm rate per reading: one for all, or one for each sensor."""
     keys, ranking = list(recording.names), recording.ranking()
-    thresholds = np.array([threshold(key) for key in keys])
+    thresholds = np.broadcast_to(rates, len(keys))
     names = [key or about.sensor or "(no name)" for key in keys]
     charted = ranking[:CHARTED]
     listed = min(INCIDENTS, _INCIDENTS_IN_ALL // len(charted))
@@ -63,10 +62,14 @@ def render(recording: Recording, threshold: Callable[[str], float], about: About
 
 def _summary(recording: Recording, thresholds: np.ndarray, about: About) -> dict[str, Any]:
     sensors = recording.sensors
-    rows, present, judged, alarms = (int(sensors[name].sum()) for name in ("rows", "present", "judged", "alarms"))
+    rows, present, judged, alarms = (
+        int(sensors[name].sum()) for name in ("rows", "present", "judged", "alarms")
+    )
     chance = float(thresholds @ sensors["judged"])
     realised = f"1 in {words.rough(judged / alarms)} readings" if alarms else "in these readings"
-    stated = f"stated rate: 1 in {words.rough(judged / chance)} readings" if chance else "no reading was judged"
+    stated = (
+        f"stated rate: 1 in {words.rough(judged / chance)} readings" if chance else "no reading was judged"
+    )
     tiles = [
         [f"{alarms:,}", "alarm" + "s" * (alarms != 1), realised],
         [words.rough(chance), "expected by chance", stated],
@@ -111,18 +114,20 @@ def _fleet(recording: Recording, ranking: np.ndarray, names: list[str], about: A
     return {"fleet": table, "fleetNote": note}
 
 
-def _sensor(name: str, chunks: Chunks, threshold: float, points: int, listed: int, about: About) -> dict[str, Any]:
+def _sensor(
+    name: str, chunks: Chunks, threshold: float, points: int, listed: int, about: About
+) -> dict[str, Any]:
     series, density = Series(chunks, threshold, points, listed), TransitionDensity()
     for rows in chunks():
         density.learn_many(rows["value"])
     table = [
         [
             _counted(one.number),
-            [words.when(one.start["x"], about.timed), one.start["x"]],
-            [words.lasting(span := one.end["x"] - one.start["x"], about.timed), span],
+            [words.when(one.alarm["x"], about.timed), one.alarm["x"]],
+            [words.lasting(span := one.end - one.alarm["x"], about.timed), span],
             one.reason,
-            [f"{one.peak['value']:.12g}", one.peak["value"]],
-            words.expected(one.peak),
+            [f"{one.alarm['value']:.12g}", one.alarm["value"]],
+            words.expected(one.alarm),
             _severity(one.score),
         ]
         for one in series.incidents
@@ -135,8 +140,10 @@ def _sensor(name: str, chunks: Chunks, threshold: float, points: int, listed: in
         "readings": figures.readings(series, about.timed, zone="UTC" * about.utc),
         "thinned": series.thinned,
         "incidents": table,
-        "spans": [[one.start["x"] * unit, one.end["x"] * unit] for one in series.incidents],
-        "meanings": {reason: text for reason, text in words.MEANINGS.items() if any(row[3] == reason for row in table)},
+        "spans": [[one.alarm["x"] * unit, one.end * unit] for one in series.incidents],
+        "meanings": {
+            reason: text for reason, text in words.MEANINGS.items() if any(row[3] == reason for row in table)
+        },
         "incidentNote": _incident_note(series),
         "heat": _compact(heat_map(density)) if density.n >= _FEWEST_PAIRS else None,
         "calibration": figures.calibration(series, threshold) if series.judged else None,

@@ -55,7 +55,12 @@ class Recording:
         self.first, self.last = rows["x"].min(initial=self.first), rows["x"].max(initial=self.last)
 
         present = np.isfinite(batch.values)
-        counted = {"rows": ..., "present": present, "judged": present & rows["ready"], "alarms": rows["alarm"]}
+        counted = {
+            "rows": ...,
+            "present": present,
+            "judged": present & rows["ready"],
+            "alarms": rows["alarm"],
+        }
         for name, which in counted.items():
             self.sensors[name] += np.bincount(sensor[which], minlength=len(self.sensors))
         self._note_worst(rows, sensor)

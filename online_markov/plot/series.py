@@ -36,15 +36,11 @@ class Episode(NamedTuple):
 
     number: int
     reason: str
-    start: np.void  # the rows of its alarm, its oddest reading and its last odd one
-    peak: np.void
-    end: np.void
-    start_at: int  # places among the readings that are present
+    alarm: np.void  # its first row
+    end: float  # the x of its last odd reading
+    score: float  # at its oddest
+    start_at: int  # the places of its first and oddest readings among those that are present
     peak_at: int
-
-    @property
-    def score(self) -> float:
-        return float(self.peak["score"])
 
 
 class Series:
@@ -114,12 +110,13 @@ def _episodes(chunks: Iterable[tuple[np.ndarray, np.ndarray]], threshold: float)
             if last is None or last.number != first["incident"]:
                 if last:
                     yield last
-                last = Episode(int(first["incident"]), "", first, first, first, *[int(places[run[0]])] * 2)
+                at = int(places[run[0]])
+                last = Episode(int(first["incident"]), "", first, first["x"], first["score"], at, at)
             last = last._replace(reason=REASONS[rows["reason"][run[-1]]])
             if len(odd):
-                last = last._replace(end=rows[odd[-1]].copy())
+                last = last._replace(end=rows["x"][odd[-1]])
                 if rows["score"][peak := odd[rows["score"][odd].argmax()]] > last.score:
-                    last = last._replace(peak=rows[peak].copy(), peak_at=int(places[peak]))
+                    last = last._replace(score=rows["score"][peak], peak_at=int(places[peak]))
     if last:
         yield last
 
