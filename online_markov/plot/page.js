@@ -34,11 +34,14 @@ async function unpack(data) {
     return data;
   }
   const text = atob(data.packed);
-  const deflated = new Uint8Array(text.length).map((_, i) => text.charCodeAt(i));
+  const deflated = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) deflated[i] = text.charCodeAt(i);
   const stream = new Blob([deflated]).stream().pipeThrough(new DecompressionStream("deflate"));
   const planes = new Uint8Array(await new Response(stream).arrayBuffer());
   const count = planes.length / 8;
-  const numbers = new Float64Array(planes.map((_, i) => planes[(i & 7) * count + (i >> 3)]).buffer);
+  const numbers = new Float64Array(count);
+  const bytes = new Uint8Array(numbers.buffer);
+  for (let k = 0; k < 8; k++) for (let i = 0; i < count; i++) bytes[8 * i + k] = planes[k * count + i];
   const [height, width] = data.shape;
   return width ? Array.from({ length: height }, (_, i) => numbers.slice(i * width, (i + 1) * width)) : numbers;
 }

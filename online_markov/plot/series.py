@@ -115,8 +115,8 @@ def _episodes(chunks: Iterable[tuple[np.ndarray, np.ndarray]], threshold: float)
             last = last._replace(reason=REASONS[rows["reason"][run[-1]]])
             if len(odd):
                 last = last._replace(end=rows["x"][odd[-1]])
-                if rows["score"][peak := odd[rows["score"][odd].argmax()]] > last.score:
-                    last = last._replace(score=rows["score"][peak], peak_at=int(places[peak]))
+            if rows["score"][peak := run[rows["score"][run].argmax()]] > last.score:
+                last = last._replace(score=rows["score"][peak], peak_at=int(places[peak]))
     if last:
         yield last
 

@@ -1,0 +1,105 @@
+"""`.plot()` on each model. Plotly checks each figure against its schema."""
+
+import numpy as np
+import pytest
+
+import online_markov
+from online_markov import Fleet, MarkovDetector, TransitionDensity
+from tests import needs, processes
+
+needs.extra("plot", "plotly")
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+TIMES = 1_700_000_000 + 60 * np.arange(1_500)
+VALUES = np.random.default_rng(0).normal(20, 0.5, 1_500) + 15 * (np.arange(1_500) == 1_000)
+
+
+def learned(values, **settings):
+    model = TransitionDensity(**settings)
+    model.learn_many(values)
+    return model
+
+
+def middles(edges):
+    return (edges[1:] + edges[:-1]) / 2
+
+
+def named(figure, name):
+    return next(figure.select_traces({"name": name}))
+
+
+@pytest.mark.parametrize(("phi", "change"), [(0.5, False), (0.995, True)])
+def test_the_heat_map_is_the_true_transition_density(phi, change):
+    figure = learned(processes.ar(phi, 200_000)).plot()
+    (heat,) = figure.data
+    assert ("Change" in figure.layout.yaxis.title.text) == change
+    x, y = middles(heat.x), middles(heat.y)[:, None]
+    truth, usual = processes.ar_transition(phi, x, y + x * change), slice(len(x) // 3, 2 * len(x) // 3)
+    assert np.abs(heat.z - truth)[:, usual].max() < 0.2 * truth.max()
+
+
+def test_a_wild_reading_and_narrow_peaks_do_not_spoil_the_heat_map():
+    values = 1.0 * (np.arange(5_000) // 4 % 2)
+    values[2_000] = 65_535
+    model = learned(values, bandwidth=1e-3)
+    before = model.to_bytes()
+    (heat,) = model.plot(change=False).data
+    assert -1 < heat.x[0] < 0 and 1 < heat.x[-1] < 2
+    chances = heat.z[:, np.searchsorted(heat.x, 0) - 1] * np.diff(heat.y)
+    assert chances[middles(heat.y) > 0.5].sum() == pytest.approx(0.25, abs=0.01)
+    assert model.to_bytes() == before
+
+
+def test_a_density_that_knows_little():
+    with pytest.raises(ValueError, match="no pair"):
+        TransitionDensity().plot()
+    for values in [1.0, 2.0], [5.0] * 100:
+        assert np.nanmax(learned(values).plot().data[0].z) > 0
+
+
+def test_the_forecast_has_its_bands_and_density():
+    model = online_markov.MarkovForecaster()
+    model.learn_many(VALUES[:900])
+    figure, ahead = model.plot(5), model.forecast_dist(5)
+    assert list(named(figure, "Median").y) == [one.ppf(0.5) for one in ahead]
+    assert [trace.y[-1] for trace in figure.select_traces({"name": "90%"})] == list(ahead[4].interval(0.9))
+    curve = named(figure, "Next reading")
+    assert np.trapezoid(curve.x, curve.y) == pytest.approx(0.995, abs=0.01)
+    with pytest.raises(ValueError, match="horizon"):
+        model.plot(0)
+
+
+def test_verdicts_are_drawn_over_their_band():
+    verdicts = MarkovDetector().update_many(VALUES, TIMES, band=True)
+    figure = verdicts.plot(VALUES, TIMES, name="<b>flow</b>")
+    assert list(named(figure, "Reading").y) == VALUES.tolist()
+    assert named(figure, "Expected (99%)").y[500:900] == pytest.approx(verdicts.high[500:900], abs=0.05)
+    assert "2023-11-15T14:53:20.000" in named(figure, "Alarm").x
+    assert figure.layout.yaxis.title.text == "&lt;b&gt;flow&lt;/b&gt;"
+    with pytest.raises(ValueError, match="1500 verdicts but 3 readings"):
+        verdicts.plot([1, 2, 3])
+
+
+def test_verdicts_without_a_band_or_with_channels():
+    figure = MarkovDetector().update_many(VALUES).plot(VALUES)
+    assert 1_000 in named(figure, "Alarm").x and not list(figure.select_traces({"name": "Expected (99%)"}))
+    columns = {"flow": VALUES, "heat": 100 + np.random.default_rng(1).normal(size=1_500)}
+    verdicts = MarkovDetector().update_many(columns, band=True)
+    with pytest.raises(ValueError, match="which channel"):
+        verdicts.plot(VALUES)
+    for name, known in ("flow", True), ("heat", False):
+        alarms = named(verdicts.plot(columns[name], name=name), "Alarm")
+        assert ("unknown" not in alarms.text[alarms.x.index(1_000)]) == known
+
+
+def test_a_detector_and_a_fleet_show_their_incidents():
+    fleet = Fleet(MarkovDetector(1e-6))
+    assert fleet.plot().layout.annotations[0].text == MarkovDetector().plot().layout.annotations[0].text
+    for key, values in {"calm": VALUES[:900], 7: VALUES, ("a", 1): np.r_[VALUES[:900], 1e6]}.items():
+        fleet.update_many([key] * len(values), values, TIMES[: len(values)])
+    (incident,) = fleet[7].incidents
+    marks = named(fleet[7].plot(), incident.reason)
+    assert (marks.x[0], marks.y[0]) == ("2023-11-15T14:53:20.000", incident.score)
+    figure = fleet.plot()
+    assert set(figure.layout.yaxis.ticktext) == {"7", "('a', 1)"}
+    assert figure.data[0].x[0] >= figure.data[0].x[1] and fleet.plot(top=1).data[0].x == figure.data[0].x[:1]
