@@ -10,9 +10,10 @@ from online_markov.plot.series import SHARES, Series
 Figure = dict[str, Any]
 
 INK, BLUE, BAND, RED, GREY = "#1d2733", "#1f5fa8", "#cfe0f3", "#c62f2f", "#66717f"
-NUMBER = ".12~g"
+_NUMBER = ".12~g"
 _GRID = "#e9ecf0"
 _CAPTIONS = 8
+_FARTHEST = 1e15  # times the axis: SVG cannot place a marker much further off
 _WILD = 10  # a point this many times the others' range away from them is left off the first view
 
 
@@ -55,15 +56,11 @@ def columns(series: Series) -> dict[str, np.ndarray]:
 def readings(series: Series, timed: bool, name: str = "", zone: str = "", band: bool = True) -> Figure:
     """The readings over their band, with incidents marked and severity beneath. The lines are left empty."""
     rows = series.rows[np.isfinite(series.rows["value"])]
-    overview = rows[_overview(series.levels[np.isfinite(series.rows["value"])])]
-    x_range, y_range = bulk(overview["x"], 0.005), bulk(overview["value"], 0.08)
-    if band and len(judged := overview[overview["ready"]]):  # room for the band, unless it is very wide
-        room = (y_range[1] - y_range[0]) / 2
-        low, high = np.quantile(judged["low"], 0.1), np.quantile(judged["high"], 0.9)
-        y_range = [
-            float(np.clip(low, y_range[0] - room, y_range[0])),
-            float(np.clip(high, y_range[1], y_range[1] + room)),
-        ]
+    x_range, y_range = bulk(rows["x"], 0.005), bulk(rows["value"], 0.08)
+    if band and len(banded := rows[rows["ready"] & np.isfinite(rows["low"])]):
+        (bottom, top), room = y_range, (y_range[1] - y_range[0]) / 2  # for the band, however wide it is
+        y_range[0] = float(np.quantile(banded["low"], 0.1, method="lower").clip(bottom - room, bottom))
+        y_range[1] = float(np.quantile(banded["high"], 0.9, method="higher").clip(top, top + room))
     edge = {"line": {"color": BAND, "width": 1}, "legendgroup": "band"}
     traces = [
         _line("low", "expected from", showlegend=False, **edge),
@@ -74,15 +71,15 @@ def readings(series: Series, timed: bool, name: str = "", zone: str = "", band: 
         *_incidents(series, timed, y_range),
     ]
     shapes = []
-    if len(warming := overview["x"][~overview["ready"]]):
-        start, end = words.on_axis([warming[0], rows["x"][~rows["ready"]][-1]], timed).tolist()
+    if len(warming := rows["x"][~rows["ready"]]):
+        start, end = words.on_axis(warming[[0, -1]], timed).tolist()
         place = {"x0": start, "x1": end, "yref": "paper", "y0": 0, "y1": 1, "layer": "below"}
         look = {"fillcolor": "rgba(120,130,140,0.14)", "line": {"width": 0}, "showlegend": True}
         shapes.append({"type": "rect", "name": "Warm-up", **place, **look})
     return figure(
         traces,
         time_axis(timed, zone, range=words.on_axis(x_range, timed).tolist(), anchor="y2"),
-        axis(words.label(name) or "Reading", range=y_range, domain=[0.24, 1], hoverformat=NUMBER),
+        axis(words.label(name) or "Reading", range=y_range, domain=[0.24, 1], hoverformat=_NUMBER),
         yaxis2=axis(
             "Severity",
             domain=[0, 0.18],
@@ -151,11 +148,6 @@ def bulk(points: np.ndarray, margin: float) -> list[float]:
     return [low - room, high + room]
 
 
-def _overview(levels: np.ndarray) -> np.ndarray:
-    """Marks a few thousand points that outline the whole."""
-    return levels >= (np.sort(levels)[-2_000] if len(levels) > 2_000 else 0)
-
-
 def _line(column: str, hover: str, **look: Any) -> dict[str, Any]:
     return {"meta": column, "mode": "lines", "hovertemplate": hover + " %{y}<extra></extra>", **look}
 
@@ -182,6 +174,7 @@ def _incidents(series: Series, timed: bool, y_range: list[float]) -> list[dict[s
     starts = words.on_axis([one.alarm["x"] for one in incidents], timed).tolist()
     ends = words.on_axis([one.end for one in incidents], timed).tolist()
     values = np.array([one.alarm["value"] for one in incidents])
+    values[np.abs(values / _FARTHEST) > np.abs(y_range).max()] = np.nan
     stripes = {
         "x": [x for start, end in zip(starts, ends, strict=True) for x in (start, start, end, end, None)],
         "y": [0, 1, 1, 0, None] * len(incidents),

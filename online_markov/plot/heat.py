@@ -41,6 +41,7 @@ def heat_map(model: TransitionDensity, change: bool | None = None) -> Figure:
     now = f"{name} now" if model.given is None else words.label(model.given)
     later = "next reading" if model.lag == 1 else f"reading {model.lag:,} steps later"
     top = float(np.quantile(heights[:, seen].max(axis=0), 0.8))
+    move = "by" if change else "to"
     trace = {
         "type": "heatmap",
         "x": x_edges,
@@ -56,7 +57,7 @@ def heat_map(model: TransitionDensity, change: bool | None = None) -> Figure:
             "ticktext": ["rare", "likely"],
         },
         "hoverongaps": False,
-        "hovertemplate": f"from %{{x}} {'by' if change else 'to'} %{{y}}<br>density %{{z:.2~g}}<extra></extra>",
+        "hovertemplate": f"from %{{x}} {move} %{{y}}<br>density %{{z:.2~g}}<extra></extra>",
     }
     frame = {"showgrid": False, "showline": True, "linecolor": "#c9cfd6", "ticks": "outside"}
     y_title = f"Change to the {later}" if change else later.capitalize()

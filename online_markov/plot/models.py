@@ -11,7 +11,7 @@ import plotly.graph_objects as go
 from online_markov.detect.verdict import Incident, Verdicts
 from online_markov.inputs import as_readings, as_times
 from online_markov.plot import figures, words
-from online_markov.plot.figures import BLUE, RED, axis, figure
+from online_markov.plot.figures import BAND, BLUE, RED, axis, figure
 from online_markov.plot.series import Series, as_rows
 
 if TYPE_CHECKING:
@@ -48,26 +48,15 @@ def forecast(model: "MarkovForecaster", horizon: int, xs: Any) -> go.Figure:
             {"y": low, "showlegend": False, **look},
             {"y": high, "fill": "tonexty", "fillcolor": colour, **look},
         ]
-    traces.append(
-        {"name": "Median", "x": steps, "y": [one.ppf(0.5) for one in ahead], "line": {"color": BLUE}}
-    )
-    points = np.union1d(
-        np.linspace(*ahead[0].interval(0.995), 300), ahead[0].ppf(np.linspace(0.01, 0.99, 200))
-    )
-    curve = {
-        "name": "Next reading",
-        "x": ahead[0].pdf(points),
-        "y": points,
-        "xaxis": "x2",
-        "showlegend": False,
-    }
-    traces.append(
-        {**curve, "mode": "lines", "fill": "tozerox", "fillcolor": figures.BAND, "line": {"color": BLUE}}
-    )
+    medians = [one.ppf(0.5) for one in ahead]
+    traces.append({"name": "Median", "x": steps, "y": medians, "line": {"color": BLUE}})
+    first, (bottom, top) = ahead[0], ahead[0].interval(0.995)
+    points = np.union1d(np.linspace(bottom, top, 300), first.ppf(np.linspace(0.01, 0.99, 200)))
+    look = {"mode": "lines", "fill": "tozerox", "fillcolor": BAND, "line": {"color": BLUE}, "xaxis": "x2"}
+    traces.append({"name": "Next reading", "x": first.pdf(points), "y": points, "showlegend": False, **look})
     left = axis("Density of the next reading", domain=[0, 0.25], rangemode="tozero", nticks=3)
-    return go.Figure(
-        figure(traces, axis("Steps ahead", domain=[0.3, 1]), axis("Reading", anchor="x2"), xaxis2=left)
-    )
+    right = axis("Steps ahead", domain=[0.3, 1])
+    return go.Figure(figure(traces, right, axis("Reading", anchor="x2"), xaxis2=left))
 
 
 def verdicts(judged: Verdicts, values: Any, t: Any, name: Hashable) -> go.Figure:
@@ -81,7 +70,7 @@ def verdicts(judged: Verdicts, values: Any, t: Any, name: Hashable) -> go.Figure
             raise ValueError(
                 f"say which channel these readings are: name= one of {reprlib.repr(judged.channels)}"
             )
-        others = judged.channel != np.array([name, None], object)[:1]
+        others = judged.records["channel"] != judged.channels.index(name)
         rows["low"][others] = rows["high"][others] = np.nan  # a verdict's band is that of its oddest channel
     band = len(judged.channels) == 1 and np.isfinite(rows["low"][~rows["alarm"]]).any()
     # Verdicts do not carry their detector's threshold, but no alarm lies above it.
@@ -145,7 +134,7 @@ def _describe(incident: Incident) -> str:
     timed = bool(np.isfinite(incident.start_time))
     start = words.when(incident.start_time, True) if timed else f"reading {incident.start:,}"
     channel = "" if incident.channel is None else f" in {words.label(incident.channel)}"
-    return f"Incident {incident.number}: {incident.reason}{channel}<br>from {start}, severity {incident.score:.1f}"
+    return f"Incident {incident.number}: {incident.reason}{channel}<br>from {start}"
 
 
 def _unless(incidents: list[Any]) -> dict[str, Any]:

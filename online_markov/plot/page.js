@@ -162,6 +162,7 @@ async function showSensor(place) {
   byId("meanings").replaceChildren(...meanings.map(([reason, text]) => element("span", element("b", reason + ":"), text)));
   fillTable(byId("incidents"), sensor.incidents, Infinity, zoomToIncident);
   await zoom();
+  byId("strays").hidden = sensor.columns.x.every((x) => x >= view[0] - 1 && x <= view[1] + 1);
   for (const name of ["heat", "calibration"]) {
     byId(name).hidden = !sensor[name];
     if (sensor[name]) await Plotly.react(byId(name), { ...sensor[name], config: CONFIG });

@@ -164,9 +164,9 @@ def _rate_note(series: Series, threshold: float) -> str:
     if not series.judged:
         return "No reading was judged."
     return (
-        f"{words.count(series.alarms, 'alarm')} in {words.count(series.judged, 'judged reading')}, where chance "
-        f"alone would raise about {words.rough(threshold * series.judged)}. A healthy sensor follows the "
-        "dotted line. Real faults lift the left end above it."
+        f"{words.count(series.alarms, 'alarm')} in {words.count(series.judged, 'judged reading')}, where "
+        f"chance alone would raise about {words.rough(threshold * series.judged)}. A healthy sensor follows "
+        "the dotted line. Real faults lift the left end above it."
     )
 
 

@@ -136,6 +136,7 @@ def _levels(rows: np.ndarray, places: np.ndarray, finest: int) -> np.ndarray:
     for level in range(max(finest, 1), int(places.max(initial=0)).bit_length() + 1):
         left = left[_extremes(rows[left], places[left] >> level)]
         levels[left] = level
+    levels[left] = _ALWAYS
     return levels
 
 

@@ -147,7 +147,9 @@ def test_awkward_sensors_are_drawn(make, browser):
     ranges = {}
     for row in find(browser, "#sensors tbody tr"):
         choose_sensor(browser, row)
-        ranges[find(browser, "#name")[0].text] = value(browser, "[view, chart.layout.yaxis.range]")
+        name = find(browser, "#name")[0].text
+        ranges[name] = value(browser, "[view, chart.layout.yaxis.range]")
+        assert find(browser, "#strays")[0].is_displayed() == (name == "stray stamp")
         for incident in find(browser, "#incidents tbody tr"):
             incident.click()
     assert ranges.keys() == feeds.keys()
