@@ -230,6 +230,12 @@ class TransitionDensity(Saved, base.AnomalyDetector):
         """The dynamics as of now: the transition matrix, later steps, level crossings and simulation."""
         return Chain(self._learner, self._recent[-1])
 
+    def plot(self, change: bool | None = None) -> Any:
+        """A Plotly heat map of t_n, by the next reading or by the `change` to it. Needs the extra `plot`."""
+        from online_markov.plot import models
+
+        return models.density(self, change)
+
     def _given(self, x: Any) -> float:
         if type(x) is not dict and not isinstance(x, Mapping):
             raise TypeError(f"with given=, pass a dict with {self.on!r} and {self.given!r}, not {x!r}")

@@ -146,6 +146,12 @@ class MarkovDetector(base.AnomalyDetector, Saved):
         """The p-value at or below which a reading is odd: the false-alarm rate per reading."""
         return float(step.alarm_rate(self._judge[0], self._channels[0])) if self._names else 0.0
 
+    def plot(self) -> Any:
+        """A Plotly figure of `incidents`; for readings, see `Verdicts.plot`. Needs the extra `plot`."""
+        from online_markov.plot import models
+
+        return models.detector(self)
+
     def _one(self, x: Any, t: Any, mode: int, band: bool) -> bool:
         """One reading through the step. False if there was nothing to score."""
         self._time[0] = as_time(self._needed(t))

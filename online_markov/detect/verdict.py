@@ -94,6 +94,12 @@ class Verdicts:
     def __repr__(self) -> str:
         return f"<Verdicts: {len(self)} readings, {self.alarm.sum()} alarms>"
 
+    def plot(self, values: Any, t: Any = None, name: Hashable = None) -> Any:
+        """A Plotly figure of the readings that were judged, with band and alarms. Needs the extra `plot`."""
+        from online_markov.plot import models
+
+        return models.verdicts(self, values, t, name)
+
     def to_dict(self) -> dict[str, np.ndarray]:
         """The fields as columns, ready for `pandas.DataFrame` or `polars.DataFrame`."""
         return {name: getattr(self, name) for name in Verdict._fields}

@@ -166,6 +166,12 @@ class Fleet(Saved):
         if self._store:
             self._store.close()
 
+    def plot(self, top: int = 30) -> Any:
+        """A Plotly figure of the sensors with the worst recent incidents. Needs the extra `plot`."""
+        from online_markov.plot import models
+
+        return models.fleet(self, top)
+
     def __enter__(self) -> Self:
         return self
 

@@ -104,6 +104,12 @@ class MarkovForecaster(Saved, Forecaster):
                 forecasts.append(Prediction(smoothing.smooth(readings, resolution, *self._bounds)))
         return forecasts
 
+    def plot(self, horizon: int = 12, xs: Sequence[Any] | None = None) -> Any:
+        """A Plotly figure of `forecast_dist`. Needs the extra `plot`."""
+        from online_markov.plot import models
+
+        return models.forecast(self, horizon, xs)
+
     def sample_paths(
         self, horizon: int, size: int = 1, xs: Sequence[Any] | None = None, seed: Any = None
     ) -> np.ndarray:
