@@ -16,7 +16,7 @@ from online_markov.inputs import as_reading
 Rule = Callable[[float], tuple[float, float]]
 
 _LARGEST = 1e307  # differences of such readings are still floats
-_SD_PER_IQR = 1 / 1.349
+_SPAN_PER_SD = 1.117  # the mean of `_spans` for a normal law
 _STEP = 1.5  # the ratio between bandwidths that are compared
 _TESTED = 512
 _TWO_SPLINES = np.array([1, 120, 1191, 2416, 1191, 120, 1]) / 5040  # binning then reading, at whole lags
@@ -67,19 +67,18 @@ def as_rule(bandwidth: Any, name: str) -> Rule:
 
 
 class Scales:
-    """Robust measures of a feed, from a sample of its moves. Up to a quarter of them may be wild."""
+    """Robust measures of a feed, from a sample of its moves. Up to a tenth of them may be wild."""
 
     def __init__(self, moves: np.ndarray) -> None:
         x, y = np.clip(moves["x"], -_LARGEST, _LARGEST), np.clip(moves["y"], -_LARGEST, _LARGEST)
-        order, steps = np.argsort(x, kind="stable"), y - x
+        order, steps = np.argsort(x, kind="stable"), np.sort(y - x)
         xs, ys = x[order], np.sort(y)
         self.level, self.spread = _middle(ys)
-        self.drift, self.step = _middle(np.sort(steps))
+        self.drift, self.step = _middle(steps)
 
         # Moves that start alike differ by the noise alone, whatever the shape of the mean.
-        apart = _middle(np.sort(np.diff(y[order])))[1] / math.sqrt(2) if len(y) > 1 else math.inf
-        noise = 2 * _SD_PER_IQR * min(self.step, self.spread, apart)
-        spans_x, spans_y = ((v[::-1] - v)[: len(v) // 2] for v in (xs, ys))
+        noise = min(_deviation(steps), _deviation(ys), _deviation(np.sort(np.diff(y[order]))) / math.sqrt(2))
+        spans_x, spans_y = _spans(xs), _spans(ys)
         both = (spans_x > 0) & (spans_y > 0)
         with np.errstate(over="ignore"):  # x may be another quantity, in other units
             ratio = _quantile(np.sort(spans_x[both] / spans_y[both]), 0.5) if both.sum() >= 8 else 1.0
@@ -93,10 +92,11 @@ def correction(counts: Counts, kernel: Kernel, widths: np.ndarray) -> np.ndarray
     """By what factors bandwidths of `widths` cells should change, to raise the leave-one-out likelihood.
 
     A gain within its standard error counts for nothing, so that noise does not move a good bandwidth.
+    Once the pairs cannot be binned afresh, a wrong move costs more, and it takes two standard errors.
     """
     moves = counts.moves[:: -(-len(counts.moves) // _TESTED)]
     x, y = moves["x"].copy(), moves["y"].copy()
-    taps = [[kernel.taps(width * _STEP**k) for k in (-1, 0, 1)] for width in widths]
+    taps = [[_core(kernel.taps(width * _STEP**k)) for k in (-1, 0, 1)] for width in widths]
     peaks = [[_peak(row) for row in axis] for axis in taps]
     unseen = 0.05 * peaks[0][1] * peaks[1][1]  # bounds what a lone pair can cost
 
@@ -112,10 +112,17 @@ def correction(counts: Counts, kernel: Kernel, widths: np.ndarray) -> np.ndarray
         if (fair := ~_is_atom(values)).sum() < 16:
             continue
         slopes, bend = (wider - narrower)[fair] / 2, (2 * now - wider - narrower)[fair].mean()
-        error = slopes.std() / math.sqrt(len(slopes))
+        error = slopes.std() / math.sqrt(len(slopes)) * (1 if counts.rebinnable else 2)
         slope = slopes.mean() - min(max(slopes.mean(), -error), error)
         factors[axis] = _STEP ** min(max(slope / max(bend, error, 1e-3), -1.5), 1.5)
     return factors
+
+
+def _core(taps: np.ndarray) -> np.ndarray:
+    """Taps without their thin tails, which take half the time and do not sway the choice."""
+    cut = int(np.argmax(taps > 3e-3 * taps.max()))
+    core = taps[cut : len(taps) - cut]
+    return core / core.sum()
 
 
 def _peak(taps: np.ndarray) -> float:
@@ -138,6 +145,17 @@ def _middle(ordered: np.ndarray) -> tuple[float, float]:
     """The point midway between the quartiles, and its distance from them."""
     low, high = _quantile(ordered, 0.25), _quantile(ordered[::-1], 0.25)
     return low / 2 + high / 2, high / 2 - low / 2
+
+
+def _spans(ordered: np.ndarray) -> np.ndarray:
+    """The lengths of the central ranges that hold up to 80% of the values."""
+    return (ordered[::-1] - ordered)[math.ceil(len(ordered) / 10) : len(ordered) // 2]
+
+
+def _deviation(ordered: np.ndarray) -> float:
+    """A robust standard deviation. Unlike one from quartiles, it is steady when there are several modes."""
+    spans = _spans(ordered)
+    return float((spans / max(len(spans), 1)).sum()) / _SPAN_PER_SD
 
 
 def _resolution(ordered: np.ndarray, small_step: float) -> float:

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from online_markov.density.tally import ENTRY, LOG_SIZE, SAMPLE_SIZE, TALLY, bin_entries
+from online_markov.density.tally import ENTRY, LOG_SIZE, PRIME, SAMPLE_SIZE, TALLY, bin_entries
 from online_markov.grid.tiles import BATCHES, MARGIN, OWNED, REACH, SIDE, TILE_BYTES, Tiles
 from online_markov.state import State, conform, require
 
@@ -15,7 +15,7 @@ FIXED_BYTES = (LOG_SIZE + SAMPLE_SIZE) * ENTRY.itemsize + 60_000  # with room fo
 
 _OCTAVES = 8
 _SHARPEST = 1.6  # the least bandwidth that reads accurately, in the cells a pair was binned with
-_MINOR = 0.1  # a share of the pairs that may be blurred or dropped for the sake of the rest
+_BLURRED, _DROPPED = 0.3, 0.1  # shares of the pairs that may be so, for the sake of the rest
 _STRAY = 2.5  # pairs in a tile that is not worth its memory
 _FADED = 1e-6
 
@@ -65,7 +65,7 @@ class Counts:
         if self.pinned:
             return np.ones(2)
         at_least = self.coarser[:, ::-1].cumsum(axis=1)
-        return _SHARPEST * 2.0 ** (at_least > _MINOR * self.tally.mass).sum(axis=1)
+        return _SHARPEST * 2.0 ** (at_least > _BLURRED * self.tally.mass).sum(axis=1)
 
     def resolve(self, cell: np.ndarray) -> None:
         """Make cells no wider than `cell` and not much narrower, as far as the past and the memory allow."""
@@ -82,21 +82,21 @@ class Counts:
             self._bin(self.log[: self.tally.logged])
             return
         for axis in range(2):
-            while cell[axis] >= 2.4 * self.tiles.cell[axis]:
+            while cell[axis] >= 3 * self.tiles.cell[axis]:
                 self._coarsen(axis)
         while (coarse := self.tiles.cell / cell).max() > 1 and self._refine(int(coarse.argmax())):
             pass
-        self._repack()
+        self.make_room()
 
     def make_room(self) -> None:
         """See that the next pair fits: grow, or at the cap drop strays, or else widen the cells."""
-        if len(self.tiles) + 2 <= self.tiles.capacity <= self.most_tiles:
+        if len(self.tiles) + 2 <= self.tiles.capacity <= min(4 * len(self.tiles) + 8, self.most_tiles):
             return
         if len(self.tiles) + 2 > self.most_tiles:
             self._drop_strays()
             while len(self.tiles) > 0.75 * self.most_tiles and self.tiles.cell.min() < COARSEST / 2:
                 self._coarsen(self._finer_axis())
-        self._repack()
+        self.tiles = self.tiles.resized(self._capacity(len(self.tiles)))
 
     def reweigh(self) -> None:
         """Bring the newest pair's weight back to 1, and let go of what has faded."""
@@ -166,7 +166,7 @@ class Counts:
         counters = tally.n, tally.moves, tally.missing, tally.outside, tally.review_n, tally.review_moves
         require(all(0 <= count < 2**61 for count in (*counters, tally.batch_end)), "counter")
         require(-1 <= tally.logged <= LOG_SIZE and 0 <= tally.sampled <= SAMPLE_SIZE, "length")
-        require(0 <= tally.batch < BATCHES and 0 <= tally.draw < 1, "batch")
+        require(0 <= tally.batch < BATCHES and 0 <= tally.draw < PRIME and math.isfinite(tally.sample_due), "batch")
         require(math.isfinite(tally.last_x) and math.isfinite(tally.last_y), "last pair")
         ahead = math.log(tally.growth) * max(tally.review_n - tally.n, 0)
         require(tally.weight >= 1 and math.log(tally.weight) + ahead < 200, "weight")
@@ -208,9 +208,6 @@ class Counts:
     def _capacity(self, used: int) -> int:
         return max(min(2 * used + 8, self.most_tiles), used + 2)
 
-    def _repack(self) -> None:
-        self.tiles = self.tiles.resized(self._capacity(len(self.tiles)))
-
     def _tile_masses(self) -> np.ndarray:
         return np.abs(self.tiles.counts).sum(axis=(1, 2)) / self.tally.weight
 
@@ -219,7 +216,7 @@ class Counts:
         masses = self._tile_masses()
         strays = masses < _STRAY
         dropped = self.dropped + masses[strays & (self.tiles.keys[:, 1] != MARGIN)].sum() * self.tally.weight
-        if strays.sum() > len(strays) / 3 and dropped < _MINOR * self.tally.mass:
+        if strays.sum() > len(strays) / 3 and dropped < _DROPPED * self.tally.mass:
             self.tiles, self.dropped = self.tiles.without(strays), float(dropped)
 
     def _finer_axis(self) -> int:

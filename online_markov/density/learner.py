@@ -10,18 +10,20 @@ from online_markov.density import tally as steps
 from online_markov.density.bandwidth import Rule, Scales, correction
 from online_markov.density.counts import Counts
 from online_markov.density.kernels import Kernel
+from online_markov.grid.fast import Direct
 from online_markov.grid.smooth import batch_sums, pair_sums
 from online_markov.jit import layout
 from online_markov.state import State, conform, require
 
 WIDEST = 256.0  # cells in a bandwidth, which bounds the cost of a query
 _SHORTEST_GAP = 512  # pairs between reviews when the half-life is short
-_FIRST_CHECKED = 64  # moves from which the data correct the rule of thumb
+_FIRST_CHECKED = 200  # moves from which the data correct the rule of thumb
 _NOTHING = 1e-5  # of one pair at x: about where the kernel is cut
 _TINY, _HUGE = 2.0**-1018, 2.0**1022
 
 # What a review found: the feed's robust measures, the automatic bandwidths, and their ratio to the rule
-# of thumb. `sharpest` holds the least bandwidths of the grid, in cells.
+# of thumb. `sharpest` holds the least bandwidths of the grid, in cells. The last two are the number of
+# moves when the measures were taken, and when the bandwidths were last found right.
 _FOUND = layout(
     level="f8",
     spread="f8",
@@ -31,7 +33,9 @@ _FOUND = layout(
     factor=("f8", 2),
     sharpest=("f8", 2),
     moves="i8",
+    checked="i8",
 )
+_learn_pair = Direct(steps.learn_pair)
 
 
 class Smoothing(NamedTuple):
@@ -52,14 +56,14 @@ class Learner:
     ) -> None:
         self.counts, self.kernel = counts, kernel
         self.rule, self.marginal_rule, self.varies = rule, marginal_rule, varies
-        self.findings = np.array([(0, 1, 0, 1, 1, 1, 1, 0)], _FOUND)
+        self.findings = np.array([(0, 1, 0, 1, 1, 1, 1, 0, 0)], _FOUND)
         self._smoothing: Smoothing | None = None
 
     def learn_pair(self, x: float, y: float) -> None:
         counts = self.counts
         if self.varies:  # a user's function may fail, which `learn_pairs` undoes
             self.learn_pairs((np.array([x]), np.array([y])))
-        elif steps.learn_pair(counts.tallies, counts.tiles.arrays, counts.log, counts.sample, x, y):
+        elif _learn_pair.call(counts.tallies, counts.tiles.arrays, counts.log, counts.sample, x, y):
             self._tend()
 
     def learn_pairs(self, *chunks: tuple[np.ndarray, np.ndarray]) -> None:
@@ -94,7 +98,7 @@ class Learner:
     @property
     def smoothing(self) -> Smoothing:
         if self._smoothing is None:
-            level, spread, drift, step, chosen, _, sharpest, _ = self.findings.item()
+            level, spread, drift, step, chosen, _, sharpest, *_ = self.findings.item()
             cell_x, cell_y = self.counts.tiles.cell.tolist()
             wanted = self._wanted(max(self.counts.effective_n(), 1), chosen)
             if self.counts.tally.n or self.counts.pinned:
@@ -181,7 +185,8 @@ class Learner:
         least = np.maximum(scales.resolution / math.sqrt(12), max(abs(scales.level) * 2.0**-52, _TINY))
         thumb = np.maximum(thumb, least)
         found.chosen = np.maximum(thumb * found.factor, least)
-        if counts.tally.sampled < _FIRST_CHECKED:
+        tally = counts.tally
+        if tally.sampled < _FIRST_CHECKED or tally.moves - found.checked < 0.8 * tally.moved_mass:
             return
         for _ in range(3 if counts.tally.logged >= 0 else 1):
             self._resolve()
@@ -192,6 +197,7 @@ class Learner:
             found.factor = np.clip(np.maximum(before * change, least) / thumb, 2**-6, 2**4)
             found.chosen = np.maximum(thumb * found.factor, least)
             if np.abs(np.log(found.chosen / before)).max() < 0.3:
+                found.checked = tally.moves  # settled: skip two reviews, unless pairs fade fast
                 break
 
     def _resolve(self) -> None:

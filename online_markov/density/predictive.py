@@ -11,6 +11,7 @@ import numpy as np
 from online_markov.density.learner import Learner
 from online_markov.distribution import Distribution
 from online_markov.grid import smooth
+from online_markov.grid.fast import Direct
 from online_markov.grid.spline import weights, weights_below
 from online_markov.grid.tiles import MARGIN, OWNED, REACH, SIDE, Arrays, locate
 from online_markov.jit import compiled, inner
@@ -122,7 +123,7 @@ def _log_cauchy(part: Cauchy, y: float) -> float:
 
 
 @compiled
-def surprise(
+def _surprise(
     tallies: np.ndarray,
     tiles: Arrays,
     taps_x: np.ndarray,
@@ -138,6 +139,9 @@ def surprise(
     total = smooth.row_sum(tiles, across, rows, line) + prior
     mass = smooth.pair_sum(tiles, across, rows, y, taps_y, line, 0.0) / total
     return -_log_density(mass, tiles[0][0].cell[1], _fallback(scales, x, prior / total), y)
+
+
+surprise = Direct(_surprise)
 
 
 @inner

@@ -5,11 +5,12 @@ import math
 import numpy as np
 
 from online_markov.grid.tiles import BATCHES, Arrays, bin_pair, crowded
-from online_markov.jit import compiled, inner, layout
+from online_markov.grid.fast import inlined
+from online_markov.jit import Record, compiled, inner, layout
 
 LOG_SIZE = 2048
 SAMPLE_SIZE = 1024
-_GOLDEN = (math.sqrt(5) - 1) / 2
+PRIME = 2**31 - 1
 
 # A move is a pair whose readings differ. Moves alone tell the scale of a feed.
 # To forget, new pairs weigh more and more; masses are in those weights, which each review resets to 1.
@@ -34,14 +35,15 @@ TALLY = layout(
     last_y="f8",
     logged="i8",  # entries in the log, or -1 once it has overflowed
     sampled="i8",
-    draw="f8",
+    sample_due="f8",  # the number of moves at which the next is sampled
+    draw="i8",
 )
 
 # The log holds every pair until it overflows, with a run of equal pairs as one entry. The sample holds moves.
 ENTRY = layout(x="f8", y="f8", weight="f8", batch="i8")
 
 
-@inner
+@inlined
 def _learn(
     tallies: np.ndarray, tiles: Arrays, log: np.ndarray, sample: np.ndarray, x: float, y: float
 ) -> bool:
@@ -77,21 +79,29 @@ def _learn(
         else:
             tally.logged = -1
 
-    if x != y:  # reservoir sampling, with evenly spread draws in place of random ones
+    if x != y:
         tally.moves += 1
         tally.moved_mass += weight
-        draw = tally.draw + _GOLDEN
-        tally.draw = draw = draw - math.floor(draw)
-        if tally.sampled < len(sample) and tally.sampled * weight < tally.moved_mass:
-            _write(sample, tally.sampled, x, y, weight, tally.batch)
-            tally.sampled += 1
-        elif draw * tally.moved_mass < tally.sampled * weight:
-            slot = min(int(draw * tally.moved_mass / weight), tally.sampled - 1)
-            _write(sample, slot, x, y, weight, tally.batch)
+        if tally.moves >= tally.sample_due:
+            _sample(tally, sample, x, y)
     return tally.n >= tally.review_n or tally.moves >= tally.review_moves or crowded(tiles)
 
 
 @inner
+def _sample(tally: Record, sample: np.ndarray, x: float, y: float) -> None:
+    """Reservoir sampling that skips ahead. The draws are seeded, so the same stream gives the same model."""
+    tally.draw = (tally.draw + 1) * 48_271 % PRIME
+    moves, slot = tally.moved_mass / tally.weight, tally.sampled
+    if slot < min(len(sample), moves) or slot == 0:
+        tally.sampled += 1
+        tally.sample_due = tally.moves
+    else:
+        slot = tally.draw % slot
+        tally.sample_due = max(tally.sample_due, tally.moves - 1) + moves / tally.sampled * (0.5 + tally.draw / PRIME)
+    _write(sample, slot, x, y, tally.weight, tally.batch)
+
+
+@inlined
 def _write(entries: np.ndarray, at: int, x: float, y: float, weight: float, batch: int) -> None:
     entry = entries[at]
     entry.x, entry.y, entry.weight, entry.batch = x, y, weight, batch

@@ -8,14 +8,15 @@ import math
 
 import numpy as np
 
+from online_markov.grid.fast import add_rows, inlined
 from online_markov.grid.spline import weights
 from online_markov.grid.tiles import AREA, LOST, MARGIN, OWNED, SIDE, Arrays, locate, probe
-from online_markov.jit import compiled, inner
+from online_markov.jit import compiled
 
 SPLINE_VARIANCE = 2 / 3  # what binning and reading add, in cells², and taps must leave out
 
 
-@inner
+@inlined
 def spread(tiles: Arrays, x: float, taps: np.ndarray, across: np.ndarray) -> tuple[int, int]:
     """Put the weights of the rows around x in `across`, which has len(taps) + 3 places.
 
@@ -33,7 +34,7 @@ def spread(tiles: Arrays, x: float, taps: np.ndarray, across: np.ndarray) -> tup
     return node - len(taps) // 2, len(taps) + 3
 
 
-@inner
+@inlined
 def gather(tiles: Arrays, across: np.ndarray, rows: tuple[int, int], column: int, line: np.ndarray) -> None:
     """Add the weighted rows of one column of tiles to line[:SIDE]."""
     lattice, index, keys, counts = tiles
@@ -50,33 +51,17 @@ def gather(tiles: Arrays, across: np.ndarray, rows: tuple[int, int], column: int
         if slot < 0:
             continue
         shift = row * OWNED - first
-        for j in range(0, SIDE, 8):  # eight running sums stay in registers
-            a = b = c = d = e = f = g = h = 0.0
-            for i in range(max(0, -shift), min(SIDE, length - shift)):
-                share, cells = across[np.uint64(i + shift)], counts[np.uint64(slot * AREA + i * SIDE + j) :]
-                a, b, c, d = (
-                    a + share * cells[0],
-                    b + share * cells[1],
-                    c + share * cells[2],
-                    d + share * cells[3],
-                )
-                e, f, g, h = (
-                    e + share * cells[4],
-                    f + share * cells[5],
-                    g + share * cells[6],
-                    h + share * cells[7],
-                )
-            for k, total in enumerate((a, b, c, d, e, f, g, h)):
-                line[j + k] += total
+        top, bottom = max(0, -shift), min(SIDE, length - shift)
+        add_rows(line, across[top + shift : bottom + shift], counts[slot * AREA + top * SIDE :])
 
 
-@inner
+@inlined
 def line_length(taps: np.ndarray) -> int:
     """The scratch space that `pair_sum` needs."""
     return len(taps) + 3 * SIDE
 
 
-@inner
+@inlined
 def pair_sum(
     tiles: Arrays,
     across: np.ndarray,
@@ -104,7 +89,7 @@ def pair_sum(
     return w[0] * max(a, least) + w[1] * max(b, least) + w[2] * max(c, least) + w[3] * max(d, least)
 
 
-@inner
+@inlined
 def row_sum(tiles: Arrays, across: np.ndarray, rows: tuple[int, int], line: np.ndarray) -> float:
     """The total of `pair_sum` over all y."""
     for j in range(SIDE):

@@ -13,19 +13,20 @@ from typing import Self
 import numpy as np
 
 from online_markov.grid.spline import add_pair, weights
-from online_markov.jit import Record, compiled, inner, layout
+from online_markov.grid.fast import ROW, inlined
+from online_markov.jit import Record, compiled, layout
 
-SIDE = 16
-OWNED = SIDE - 3
+SIDE = ROW  # OWNED + 3, rounded up to whole vectors
+OWNED = 16
 AREA = SIDE * SIDE
 BATCHES = LOST = SIDE - 1
-MARGIN = 2**62  # the column of a margin tile
+MARGIN = 2**62 + 123_456_789  # the column of a margin tile
 REACH = 2**60  # nodes on either side of the origin
-TILE_BYTES = 8 * AREA + 32  # with its key and its share of the index
+TILE_BYTES = 8 * AREA + 48  # with its key and its share of the index
 
-# Halving the resolution is exact. Doubling it inverts that filter, up to the fifth moment.
+# Halving the resolution is exact. Doubling it inverts that filter, up to the seventh moment.
 _COARSEN = np.array([1, 4, 6, 4, 1]) / 8
-_REFINE = np.array([3, -12, 5, 40, 5, -12, 3]) / 32
+_REFINE = np.array([-5, 32, -68, 0, 210, 0, -68, 32, -5]) / 128
 
 _LATTICE = layout(used="i8", origin="f8", cell=("f8", 2), per_cell=("f8", 2))
 
@@ -37,7 +38,7 @@ class Tiles:
 
     def __init__(self, origin: float, cell: np.ndarray, capacity: int) -> None:
         lattice = np.array([(0, origin, cell, 1 / cell)], _LATTICE)
-        index = np.full(1 << (2 * capacity - 1).bit_length(), -1, np.int32)
+        index = np.full(1 << (4 * capacity - 1).bit_length(), -1, np.int32)
         counts = np.zeros((capacity, AREA)).reshape(-1)
         self.arrays: Arrays = lattice, index, np.zeros((capacity, 2), np.int64), counts
         self.origin, self.cell, self.capacity = origin, cell, capacity
@@ -57,8 +58,7 @@ class Tiles:
 
     def add(self, keys: np.ndarray, counts: np.ndarray) -> Self:
         """Add tiles of the same lattice. There must be room."""
-        slots = _claim_all(self.arrays, np.require(keys, np.int64, "CAW"))
-        self.counts[slots] += counts
+        _add(self.arrays, keys, counts.reshape(-1))
         return self
 
     def resized(self, capacity: int) -> "Tiles":
@@ -81,7 +81,7 @@ class Tiles:
     def coarsened(self, axis: int) -> "Tiles":
         """The same counts, with cells twice as wide along one axis."""
         result = Tiles(self.origin, self.cell * np.where(np.arange(2) == axis, 2, 1), 2 * len(self) + 2)
-        _resample(self.arrays, result.arrays, axis, _COARSEN, 1, 2)
+        _resample(self.arrays, result.arrays, axis, _COARSEN, False)
         return result
 
     def refined(self, axis: int, capacity: int) -> "Tiles | None":
@@ -89,33 +89,39 @@ class Tiles:
         far = (np.abs(self.keys[:, axis]) > REACH // (2 * OWNED) - 4) & (self.keys[:, axis] != MARGIN)
         source = self.without(far) if far.any() else self
         result = Tiles(self.origin, self.cell / np.where(np.arange(2) == axis, 2, 1), capacity)
-        return result if _resample(source.arrays, result.arrays, axis, _REFINE, 2, 1) else None
+        return result if _resample(source.arrays, result.arrays, axis, _REFINE, True) else None
 
 
-@inner
+@inlined
 def locate(lattice: Record, axis: int, value: float) -> tuple[bool, int, float]:
     """Whether a value is within reach, the first of its four nodes, and its offset past the second."""
     position = (value - lattice.origin) * lattice.per_cell[axis]
     if not abs(position) < REACH:
         return False, 0, 0.0
-    node = math.floor(position)
-    return True, node - 1, position - node
+    node = np.floor(position)
+    return True, int(node) - 1, position - node
 
 
-@inner
+@inlined
+def tile_of(node: int) -> tuple[int, int]:
+    """divmod(node, OWNED), as two instructions."""
+    return node >> 4, node & 15
+
+
+@inlined
 def probe(tiles: Arrays, row: int, column: int) -> int:
     """The place in the index that holds a tile's slot, or -1 there if the tile does not exist."""
     _, index, keys, _ = tiles
     mask = len(index) - 1
-    at = ((row & 0xFFFFFFF) * 0x9E3779B1 + (column % 0xFFFFFFD) * 0x6A09E667) >> 14 & mask
-    while True:  # the index is at most half full
+    at = ((row & 0xFFFFFFF) * 0x9E3779B1 + (column & 0xFFFFFFF) * 0x6A09E667) >> 14 & mask
+    while True:  # the index is at most a quarter full
         slot = index[np.uint64(at)]
         if slot < 0 or (keys[np.uint64(slot), 0] == row and keys[np.uint64(slot), 1] == column):
             return at
         at = (at + 1) & mask
 
 
-@inner
+@inlined
 def claim(tiles: Arrays, row: int, column: int) -> int:
     """The slot of a tile, which is made if need be. -1 if the pool is full."""
     lattice, index, keys, _ = tiles
@@ -128,24 +134,24 @@ def claim(tiles: Arrays, row: int, column: int) -> int:
     return int(index[at])
 
 
-@inner
+@inlined
 def crowded(tiles: Arrays) -> bool:
     """Whether the next pair might find no room."""
     return tiles[0][0].used + 2 > len(tiles[2])
 
 
-@inner
+@inlined
 def bin_pair(tiles: Arrays, x: float, y: float, mass: float, batch: int) -> None:
     """Count one pair. If y is NaN or out of reach it counts in the margin alone; if x is, nowhere."""
     lattice, counts = tiles[0][0], tiles[3]
     reached, node, offset = locate(lattice, 0, x)
-    row, line = divmod(node, OWNED)
+    row, line = tile_of(node)
     margin = claim(tiles, row, MARGIN) if reached else -1
     if margin < 0:
         return
     across = weights(offset)
     reached, node, offset = locate(lattice, 1, y)
-    column, place = divmod(node, OWNED)
+    column, place = tile_of(node)
     slot = claim(tiles, row, column) if reached else -1
     if slot >= 0:
         add_pair(counts, slot * AREA + line * SIDE + place, SIDE, across, weights(offset), mass)
@@ -157,36 +163,39 @@ def bin_pair(tiles: Arrays, x: float, y: float, mass: float, batch: int) -> None
 
 
 @compiled
-def _claim_all(tiles: Arrays, keys: np.ndarray) -> np.ndarray:
-    slots = np.empty(len(keys), np.int64)
+def _add(tiles: Arrays, keys: np.ndarray, counts: np.ndarray) -> None:
     for i in range(len(keys)):
-        slots[i] = claim(tiles, keys[i, 0], keys[i, 1])
-    return slots
+        slot = claim(tiles, keys[i, 0], keys[i, 1])
+        for k in range(AREA if slot >= 0 else 0):
+            tiles[3][np.uint64(slot * AREA + k)] += counts[np.uint64(i * AREA + k)]
 
 
 @compiled
-def _resample(source: Arrays, target: Arrays, axis: int, taps: np.ndarray, up: int, down: int) -> bool:
-    """Move each node i of an axis to (up × i + k) / down, with share taps[k], wherever that is whole."""
+def _resample(source: Arrays, target: Arrays, axis: int, taps: np.ndarray, finer: bool) -> bool:
+    """Share each node of an axis among the nodes around it on a lattice twice as fine, or as coarse."""
     keys, counts, result = source[2], source[3], target[3]
     step, other = (SIDE, 1) if axis == 0 else (1, SIDE)
+    cells = np.empty(SIDE)
     for slot in range(source[0][0].used):
         row, column = keys[slot, 0], keys[slot, 1]
-        copied = axis == 1 and column == MARGIN
+        copied, last_key, into = axis == 1 and column == MARGIN, -MARGIN, 0
         for i in range(SIDE):
-            start, filled = slot * AREA + i * step, False
+            filled = False
             for j in range(SIDE):
-                filled |= counts[start + j * other] != 0.0
+                cells[j] = counts[np.uint64(slot * AREA + i * step + j * other)]
+                filled |= cells[j] != 0.0
             for k in range(0 if not filled else 1 if copied else len(taps)):
-                if copied:
-                    key, place, share = column, i, 1.0
-                else:
-                    node, between = divmod(up * (keys[slot, axis] * OWNED + i) + k - len(taps) // 2, down)
-                    if between:
+                key, place, share = column, i, 1.0
+                if not copied:
+                    node = (keys[slot, axis] * OWNED + i) * (2 if finer else 1) + k - len(taps) // 2
+                    if taps[k] == 0 or (not finer and node & 1):
                         continue
-                    (key, place), share = divmod(node, OWNED), taps[k]
-                into = claim(target, key if axis == 0 else row, column if axis == 0 else key)
+                    (key, place), share = tile_of(node if finer else node >> 1), taps[k]
+                if key != last_key:
+                    last_key = key
+                    into = claim(target, key if axis == 0 else row, column if axis == 0 else key)
                 if into < 0:
                     return False
                 for j in range(SIDE):
-                    result[into * AREA + place * step + j * other] += share * counts[start + j * other]
+                    result[np.uint64(into * AREA + place * step + j * other)] += share * cells[j]
     return True
