@@ -71,7 +71,7 @@ class Scales:
 
     def __init__(self, moves: np.ndarray) -> None:
         x, y = np.clip(moves["x"], -_LARGEST, _LARGEST), np.clip(moves["y"], -_LARGEST, _LARGEST)
-        order, steps = np.argsort(x, kind="stable"), np.sort(y - x)
+        order, steps = np.argsort(x), np.sort(y - x)
         xs, ys = x[order], np.sort(y)
         self.level, self.spread = _middle(ys)
         self.drift, self.step = _middle(steps)
@@ -95,6 +95,7 @@ def correction(counts: Counts, kernel: Kernel, widths: np.ndarray) -> np.ndarray
     Once the pairs cannot be binned afresh, a wrong move costs more, and it takes two standard errors.
     """
     moves = counts.moves[:: -(-len(counts.moves) // _TESTED)]
+    moves = moves[np.argsort(moves["x"])]  # neighbours read the same tiles
     x, y = moves["x"].copy(), moves["y"].copy()
     taps = [[_core(kernel.taps(width * _STEP**k)) for k in (-1, 0, 1)] for width in widths]
     peaks = [[_peak(row) for row in axis] for axis in taps]

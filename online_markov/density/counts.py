@@ -166,7 +166,10 @@ class Counts:
         counters = tally.n, tally.moves, tally.missing, tally.outside, tally.review_n, tally.review_moves
         require(all(0 <= count < 2**61 for count in (*counters, tally.batch_end)), "counter")
         require(-1 <= tally.logged <= LOG_SIZE and 0 <= tally.sampled <= SAMPLE_SIZE, "length")
-        require(0 <= tally.batch < BATCHES and 0 <= tally.draw < PRIME and math.isfinite(tally.sample_due), "batch")
+        require(
+            0 <= tally.batch < BATCHES and 0 <= tally.draw < PRIME and math.isfinite(tally.sample_due),
+            "batch",
+        )
         require(math.isfinite(tally.last_x) and math.isfinite(tally.last_y), "last pair")
         ahead = math.log(tally.growth) * max(tally.review_n - tally.n, 0)
         require(tally.weight >= 1 and math.log(tally.weight) + ahead < 200, "weight")

@@ -142,7 +142,9 @@ class TransitionDensity(Saved, base.AnomalyDetector):
         if value != value:
             return math.log(widths[1]) + math.log(2 * math.pi) / 2
         counts = learner.counts
-        return float(surprise.call(counts.tallies, counts.tiles.arrays, taps_x, taps_y, fallback, before, value))
+        return float(
+            surprise.call(counts.tallies, counts.tiles.arrays, taps_x, taps_y, fallback, before, value)
+        )
 
     def predict_one(self, x: Any = None) -> Distribution:
         """The distribution of the next reading given `x`, by default the last reading.

@@ -1,4 +1,4 @@
-"""Counts and their bandwidths, kept in step by reviews that come each time the history doubles."""
+"""Counts and their bandwidths, kept in step by reviews that grow rarer as the history lengthens."""
 
 import copy
 import math
@@ -10,14 +10,15 @@ from online_markov.density import tally as steps
 from online_markov.density.bandwidth import Rule, Scales, correction
 from online_markov.density.counts import Counts
 from online_markov.density.kernels import Kernel
-from online_markov.grid.fast import Direct
+from online_markov.grid.calls import Direct
 from online_markov.grid.smooth import batch_sums, pair_sums
 from online_markov.jit import layout
 from online_markov.state import State, conform, require
 
 WIDEST = 256.0  # cells in a bandwidth, which bounds the cost of a query
+_SETTLING = 8  # moves after which one wild reading cannot sway a review
 _SHORTEST_GAP = 512  # pairs between reviews when the half-life is short
-_FIRST_CHECKED = 200  # moves from which the data correct the rule of thumb
+_FIRST_CHECKED = 100  # moves from which the data correct the rule of thumb
 _NOTHING = 1e-5  # of one pair at x: about where the kernel is cut
 _TINY, _HUGE = 2.0**-1018, 2.0**1022
 
@@ -174,8 +175,13 @@ class Learner:
             if self.rule is None:
                 self._choose(scales)
         self._resolve()
-        tally.review_n = tally.n + int(max(tally.mass, min(tally.n, _SHORTEST_GAP)))
-        tally.review_moves = tally.moves + int(max(tally.moved_mass, min(tally.moves, _SHORTEST_GAP), 1))
+        tally.review_n = self._next_review(int(tally.n), tally.mass)
+        tally.review_moves = self._next_review(int(tally.moves), tally.moved_mass)
+
+    def _next_review(self, count: int, mass: float) -> int:
+        if count >= _SETTLING and not self.varies and self.counts.tally.growth == 1:
+            return 4 * count
+        return count + int(max(mass, min(count, _SHORTEST_GAP), 1))
 
     def _choose(self, scales: Scales) -> None:
         """Start from noise × n^(-1/6), and let the data correct the factor on it."""
@@ -197,7 +203,7 @@ class Learner:
             found.factor = np.clip(np.maximum(before * change, least) / thumb, 2**-6, 2**4)
             found.chosen = np.maximum(thumb * found.factor, least)
             if np.abs(np.log(found.chosen / before)).max() < 0.3:
-                found.checked = tally.moves  # settled: skip two reviews, unless pairs fade fast
+                found.checked = tally.moves  # settled: skip a review, unless pairs fade fast
                 break
 
     def _resolve(self) -> None:

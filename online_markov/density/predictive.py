@@ -11,7 +11,7 @@ import numpy as np
 from online_markov.density.learner import Learner
 from online_markov.distribution import Distribution
 from online_markov.grid import smooth
-from online_markov.grid.fast import Direct
+from online_markov.grid.calls import Direct
 from online_markov.grid.spline import weights, weights_below
 from online_markov.grid.tiles import MARGIN, OWNED, REACH, SIDE, Arrays, locate
 from online_markov.jit import compiled, inner

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from online_markov.grid.calls import inlined
 from online_markov.grid.tiles import BATCHES, Arrays, bin_pair, crowded
-from online_markov.grid.fast import inlined
 from online_markov.jit import Record, compiled, inner, layout
 
 LOG_SIZE = 2048
@@ -97,7 +97,9 @@ def _sample(tally: Record, sample: np.ndarray, x: float, y: float) -> None:
         tally.sample_due = tally.moves
     else:
         slot = tally.draw % slot
-        tally.sample_due = max(tally.sample_due, tally.moves - 1) + moves / tally.sampled * (0.5 + tally.draw / PRIME)
+        tally.sample_due = max(tally.sample_due, tally.moves - 1) + moves / tally.sampled * (
+            0.5 + tally.draw / PRIME
+        )
     _write(sample, slot, x, y, tally.weight, tally.batch)
 
 

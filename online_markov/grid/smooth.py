@@ -8,9 +8,10 @@ import math
 
 import numpy as np
 
-from online_markov.grid.fast import add_rows, inlined
+from online_markov.grid.calls import inlined
 from online_markov.grid.spline import weights
 from online_markov.grid.tiles import AREA, LOST, MARGIN, OWNED, SIDE, Arrays, locate, probe
+from online_markov.grid.vectors import add_rows
 from online_markov.jit import compiled
 
 SPLINE_VARIANCE = 2 / 3  # what binning and reading add, in cells², and taps must leave out

@@ -7,13 +7,13 @@ Each row of tiles also has a margin tile, which counts x alone. Its columns are 
 count into batches of time, and the last holds the part of the total whose x' is in no tile.
 """
 
-import math
 from typing import Self
 
 import numpy as np
 
-from online_markov.grid.spline import add_pair, weights
-from online_markov.grid.fast import ROW, inlined
+from online_markov.grid.calls import inlined
+from online_markov.grid.spline import weights
+from online_markov.grid.vectors import ROW, add_block
 from online_markov.jit import Record, compiled, layout
 
 SIDE = ROW  # OWNED + 3, rounded up to whole vectors
@@ -154,7 +154,7 @@ def bin_pair(tiles: Arrays, x: float, y: float, mass: float, batch: int) -> None
     column, place = tile_of(node)
     slot = claim(tiles, row, column) if reached else -1
     if slot >= 0:
-        add_pair(counts, slot * AREA + line * SIDE + place, SIDE, across, weights(offset), mass)
+        add_block(counts, slot * AREA + line * SIDE + place, across, weights(offset), mass)
     for i in range(4):
         start = margin * AREA + (line + i) * SIDE
         counts[np.uint64(start + batch)] += mass * across[i]
