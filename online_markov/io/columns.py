@@ -159,7 +159,8 @@ class _Picker:
 
     def _judge(self, column: int) -> Kind:
         kinds = Counter(found for found in map(kind, set(self._cells(column))) if found != "blank")
-        return kinds.most_common(1)[0][0] if kinds else "blank"
+        # A tie must not depend on the order of a set, and text such as "ERR" loses it.
+        return max(sorted(kinds), key=lambda found: (kinds[found], found != "text"), default="blank")
 
     def _where(self, *kinds: Kind) -> list[int]:
         return [c for c in self._free if self._kind(c) in kinds]

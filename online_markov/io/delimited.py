@@ -103,7 +103,7 @@ class Delimited(Text):
         lines = [line.strip() for line in lines] if self._delimiter == " " else lines
         rows: list[str] = []
         while (start := len(rows)) < len(lines):
-            near = takewhile(lambda i: i < len(rows) + _LONGEST_ROW, range(start, len(lines)))
+            near = takewhile(lambda i: i < len(rows) + _LONGEST_ROW, range(start, len(lines)))  # noqa: B023
             reader = csv.reader((lines[i] + "\n" for i in near), strict=True, **dialect)
             try:
                 for row in reader:

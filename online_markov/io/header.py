@@ -22,7 +22,7 @@ _KINDS = re.compile(
     r"|\d{8}(?=[T ]\d))"
     r"([T ,_:].*)?)"
     r"|(?P<clock>\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[ap]m)?)"
-    r"|(?P<number>[-+−]?[.,]?\d[\d.,'’\s]*(e[-+]?\d+)?|[-+]?(nan|inf|infinity)|true|false|on|off)",
+    r"|(?P<number>[-+−(]?[.,]?\d[\d.,'’\s]*(e[-+]?\d+)?[-)]?|[-+]?(nan|inf|infinity)|true|false|on|off)",
     re.IGNORECASE,
 )
 _NO_READING = {"na", "n/a", "#n/a", "null", "none", "unavailable", "unknown", "-"}

@@ -37,7 +37,12 @@ def test_write_then_checkpoint_then_acknowledge(tmp_path, monkeypatch):
     with Fleet(store=tmp_path / "s") as fleet:
         monkeypatch.setattr(fleet, "checkpoint", lambda: sink.events.append("checkpoint"))
         scorer = Scorer(
-            fleet, sink, redelivery=True, most_unsaved=200, on_checkpoint=lambda: sink.events.append("ack")
+            fleet,
+            sink,
+            redelivery=True,
+            every=np.inf,
+            most_unsaved=200,
+            on_checkpoint=lambda: sink.events.append("ack"),
         )
         scorer.run([*THIRDS[:2], Batch(), THIRDS[1]])
         safe = ["sync", "checkpoint", "ack"]

@@ -158,6 +158,10 @@ def test_a_short_last_value_is_not_taken_for_a_cut(read):
     assert read(CLEAN + "2024-03-20 10:00:00,Küche,0").values == [*VALUES, 0.0]
 
 
+def test_a_column_that_is_half_text_still_holds_the_readings(read):
+    np.testing.assert_equal(read("time,v\n1,ERR\n2,5\n3,ERR\n").values, [np.nan, 5, np.nan])
+
+
 def test_negative_numbers(read):
     assert read("time;v\n1;(2,5)\n2;2,5-\n3;−2,5\n4;-2,5\n").values == [-2.5] * 4
 
