@@ -16,8 +16,8 @@ from online_markov.forecast.history import ago
 from online_markov.forecast.scales import clip
 from online_markov.jit import Record, inner, layout
 
-SIGNAL_COUNT = 12
-SURPRISE, MISS, BIAS, LEVEL, SHIFT, TREND, SEASON, MOTION, REPEATS, SHAPE, PATTERN, RELATION = range(12)
+SIGNAL_COUNT = 15
+SURPRISE, MISS, BIAS, LEVEL, SHIFT, TREND, SEASON, MOTION, REPEATS, SHAPE, PATTERN, RELATION, UNSEASONAL, PHASE, ECHO = range(15)
 UP, DOWN, EITHER, SMALL = range(4)  # which way is odd; SMALL is the logarithm going down
 
 
@@ -44,11 +44,23 @@ KINDS = (
     Kind("level", LEVEL, 1, DOWN, DRIFT, 1),
     Kind("level", LEVEL, 16, UP, DRIFT, 1),
     Kind("level", LEVEL, 16, DOWN, DRIFT, 1),
+    Kind("level", LEVEL, 64, UP, DRIFT, 1),
+    Kind("level", LEVEL, 64, DOWN, DRIFT, 1),
     Kind("shift", SHIFT, 8, EITHER, DRIFT, 1),
+    Kind("shift", SHIFT, 32, EITHER, DRIFT, 1),
     Kind("trend", TREND, 32, EITHER, DRIFT, 1),
-    Kind("season", SEASON, 8, EITHER, OUT_OF_SEASON, 1),
+    Kind("season", SEASON, 1, EITHER, OUT_OF_SEASON, 1),
+    Kind("season", SEASON, 16, EITHER, OUT_OF_SEASON, 1),
+    Kind("season", SEASON, 64, EITHER, OUT_OF_SEASON, 1),
+    Kind("unseasonal", UNSEASONAL, 64, UP, OUT_OF_SEASON, 1),
+    Kind("phase", PHASE, 1, UP, OUT_OF_SEASON, 1),
+    Kind("phase", PHASE, 8, UP, OUT_OF_SEASON, 1),
+    Kind("phase", PHASE, 32, UP, OUT_OF_SEASON, 1),
     Kind("motion", MOTION, 16, SMALL, QUIETER, 1),
+    Kind("motion", MOTION, 64, SMALL, QUIETER, 1),
     Kind("motion", MOTION, 16, UP, NOISIER, 1),
+    Kind("echo", ECHO, 1, EITHER, OUT_OF_SEASON, 1),
+    Kind("echo", ECHO, 8, EITHER, OUT_OF_SEASON, 1),
     Kind("repeats", REPEATS, 1, UP, STUCK, 1),
     Kind("shape", SHAPE, 1, UP, NOISIER, 1),
     Kind("shape", SHAPE, 16, UP, NOISIER, 1),
@@ -62,14 +74,13 @@ FLOOR = np.where(SIGNAL == REPEATS, 1.0, 0.02)
 STARTS = np.where((SIGNAL == SHAPE) | (SIGNAL == PATTERN), 96, 16)  # readings before a signal means anything
 
 DELAY = 128  # readings before a value joins its history, so that a slow rise cannot excuse itself
-INCIDENT_WEIGHT = 0.1  # of a reading inside an incident, in that history
 
 CHANNEL = layout(
     engine=engine_layout(views.LEAN),
     averages=("f8", COUNT),
     ranks=(ranks.RANK, COUNT),
     waiting=("u1", (DELAY, COUNT)),  # a ring of the bins of values not yet in their histories
-    waiting_weights=("f4", DELAY),
+    waiting_weights=("f4", (DELAY, COUNT)),
     queued="i8",
     released="i8",
     baseline="f8",  # the mean of about 512 readings
@@ -84,6 +95,7 @@ READING = layout(
     values=("f8", COUNT),
     places=("f8", COUNT),
     rarities=("f8", COUNT),
+    weights=("f8", COUNT),
     pooled="f8",
     sudden="f8",  # the part of `pooled` that speaks of this reading alone
 )
@@ -100,12 +112,13 @@ def weigh(channel: Record, reading: Record) -> None:
         reading.places[k], reading.rarities[k] = -1.0, 0.0
         if not math.isnan(signal) and seen >= STARTS[k]:
             if WINDOW[k] > 1:  # clipped, or one wild reading would linger
-                average += (clip(signal, 30.0) - average) / min(WINDOW[k], seen - STARTS[k] + 1)
+                average += (clip(signal, 15.0 if SIGNAL[k] != SHAPE else 30.0) - average) / min(WINDOW[k], seen - STARTS[k] + 1)
             else:
                 average = clip(signal, 1e100)
             reading.values[k] = value = _oddness(average, SIDE[k])
             reading.places[k] = ranks.position(channel.ranks[k], value, FLOOR[k])
-            reading.rarities[k] = rarity = ranks.rarity(channel.ranks[k], reading.places[k])
+            rarity, reading.weights[k] = ranks.rarity(channel.ranks[k], reading.places[k])
+            reading.rarities[k] = rarity
             pooled += WEIGHT[k] * rarity * rarity
             if REASON[k] == SPIKE:
                 sudden = max(sudden, rarity)
@@ -114,7 +127,7 @@ def weigh(channel: Record, reading: Record) -> None:
 
 
 @inner
-def advance(channel: Record, reading: Record, learning: bool, in_incident: bool) -> None:
+def advance(channel: Record, reading: Record, learning: bool) -> None:
     """Move the averages on past a reading that the engine has absorbed, and add it to the histories."""
     for k in range(COUNT):
         channel.averages[k] = reading.averages[k]
@@ -127,21 +140,21 @@ def advance(channel: Record, reading: Record, learning: bool, in_incident: bool)
         channel.baseline = tamed + offset * (1 - 1 / min(channel.engine.seen + 1, 512))
     if not learning:
         return
-    slot, weight = channel.queued % DELAY, INCIDENT_WEIGHT if in_incident else 1.0
+    slot = channel.queued % DELAY
     channel.queued += 1
-    channel.waiting_weights[slot] = weight
     for k in range(COUNT):
         channel.waiting[slot, k] = ABSENT
         if reading.places[k] >= 0:
             if channel.ranks[k].count >= 8:
                 channel.waiting[slot, k] = int(min(reading.places[k] + 0.5, ranks.BINS - 1))
-            ranks.centre_on(channel.ranks[k], reading.values[k], FLOOR[k], 1.0)
+                channel.waiting_weights[slot, k] = reading.weights[k]
+            ranks.centre_on(channel.ranks[k], reading.values[k], FLOOR[k])
     if channel.queued - channel.released >= min(DELAY, channel.queued // 8):
         slot = channel.released % DELAY
         channel.released += 1
         for k in range(COUNT):
             if channel.waiting[slot, k] != ABSENT:
-                ranks.count_in(channel.ranks[k], int(channel.waiting[slot, k]), channel.waiting_weights[slot])
+                ranks.count_in(channel.ranks[k], int(channel.waiting[slot, k]), channel.waiting_weights[slot, k])
 
 
 @inner
@@ -168,7 +181,10 @@ def _signals(channel: Record, reading: Record) -> None:
     signals[MOTION] = abs(y - now.last) / sizes.step if frame.gap == 0 else math.nan
     signals[REPEATS] = now.repeats + 1 if y == now.last else 0
     signals[SHAPE] = past.short[(past.short_lag - 1) % len(past.short)] * (sizes.spread / sizes.step)
-    signals[PATTERN] = past.long[(past.long_lag - 1) % len(past.long)] * (sizes.spread / sizes.step)
+    signals[PATTERN] = math.sqrt(past.long[(past.long_lag - 1) % len(past.long)]) * (sizes.spread / sizes.error)
+    signals[UNSEASONAL] = abs(signals[SEASON])
+    signals[PHASE] = -math.log(frame.tables[11].density * (sizes.spread / sizes.error) + 1e-300)
+    signals[ECHO] = (y - frame.seasonal) / sizes.spread if channel.engine.season.period > 0 else math.nan
     signals[RELATION] = reading.relation
 
 

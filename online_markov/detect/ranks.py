@@ -11,12 +11,13 @@ import numpy as np
 from online_markov.forecast.scales import clip
 from online_markov.jit import Record, inner, layout
 
-BINS = 64
+BINS = 72
 WIDTH = 1 / 16  # of a bin, in log(1 + z / 2), where z counts spreads above the centre
-DECAY = 10.0  # nats per unit of that, beyond a value
-MEMORY = 2000  # readings, for the centre and spread
+DECAY = 12.0  # nats per unit of that, beyond a value
+MEMORY = 10_000  # readings, for the centre and spread
 HALF_LIFE = 20_000  # readings, for the counts
-FADE_EVERY = 256
+FADE_EVERY = 64
+ONE_OFF, HABIT = 0.002, 20.0
 
 RANK = layout(centre="f8", spread="f8", count="i8", above=("f4", BINS))
 _KERNEL = np.exp(-DECAY * WIDTH * np.maximum(np.arange(-BINS, BINS), 0)).astype(np.float32)
@@ -30,26 +31,34 @@ def position(rank: Record, value: float, floor: float) -> float:
 
 
 @inner
-def rarity(rank: Record, place: float) -> float:
+def rarity(rank: Record, place: float) -> tuple[float, float]:
+    """A place's rarity, and the weight that it earns in the history.
+
+    A value with no precedent counts for very little, so one fault does not excuse the next. Each return
+    multiplies the weight, so what keeps happening is normal by its third or fourth time.
+    """
     if not (place > 0 and rank.above[0] >= 16):
-        return 0.0
+        return 0.0, 1.0
     cell = min(int(place), BINS - 2)
     offset = place - cell
     above = rank.above[cell] + min(offset, 1.0) * (rank.above[cell + 1] - rank.above[cell])
-    return math.log(rank.above[0] / (above + 1e-30)) + max(offset - 1, 0.0) * DECAY * WIDTH
+    nats = math.log(rank.above[0] / (above + 1e-30)) + max(offset - 1, 0.0) * DECAY * WIDTH
+    return nats, min(ONE_OFF + HABIT * above, 1.0)
 
 
 @inner
-def centre_on(rank: Record, value: float, floor: float, weight: float) -> None:
+def centre_on(rank: Record, value: float, floor: float) -> None:
     rank.count += 1
-    offset = clip(value - rank.centre, 8 * max(rank.spread, floor) if rank.count > 8 else 50.0)
-    rate = weight / min(rank.count, MEMORY)
+    offset = clip(value - rank.centre, 5 * max(rank.spread, floor) if rank.count > 8 else 50.0)
+    rate = 1 / min(rank.count, MEMORY)
     rank.centre += rate * offset
     if rank.count > 1:
         rank.spread += rate * (abs(offset) - rank.spread)
     if rank.count % FADE_EVERY == 0:
+        # A young model's misses say little about a grown one's, so early counts fade faster.
+        kept = np.float32(0.5 ** (FADE_EVERY / min(0.5 * rank.count + 128, HALF_LIFE)))
         for i in range(BINS):
-            rank.above[i] *= np.float32(0.5 ** (FADE_EVERY / HALF_LIFE))
+            rank.above[i] *= kept
 
 
 @inner

@@ -83,9 +83,9 @@ def run(
             reading = readings[i]
             engine.absorb(channels[i].engine, reading.frame, reading.y, mode == LEARN)
             if reading.present:
-                evidence.advance(channels[i], reading, mode == LEARN, judge.event.active)
+                evidence.advance(channels[i], reading, mode == LEARN)
         if count > 1 and mode == LEARN:
-            weight = evidence.INCIDENT_WEIGHT if judge.event.active else 1.0
+            weight = 0.1 if judge.event.active else 1.0
             relations.learn(channels, members, inverse, work, weight)
 
 

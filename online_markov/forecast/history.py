@@ -1,20 +1,26 @@
 """The latest readings, and how closely the present resembles each earlier moment.
 
-For every lag, a running mean of |reading - the reading that lag ago| is kept at three speeds. The two
-quick ones name the nearest analogues of the present; the slow one dips at the feed's period.
+For every lag, running means are kept of the gap between a reading and the one that lag before it. `short`
+is its size and `long` its variance, which ignores a difference in level: they name the nearest analogues
+of the present. `slow` is its size over thousands of readings, and dips at the feed's period.
 """
+
+import math
 
 import numpy as np
 
 from online_markov.jit import Record, inner, layout
 
 LENGTH = 2048  # a power of two, and more than a week of five-minute readings
-SHORT, LONG = 8, 48  # readings over which an analogue must match
+SHORT, LONG = 8, 32  # readings over which an analogue must match
+FAR = 30.0  # units beyond which two readings are simply different
+TINY = np.float32(1e-6)  # keeps the means clear of slow denormal numbers
 
 HISTORY = layout(
     values=("f8", LENGTH),  # a ring, newest first from `head`
     short=("f4", LENGTH),  # by lag - 1
     long=("f4", LENGTH),
+    offset=("f4", LENGTH),
     slow=("f4", LENGTH),
     head="i8",
     count="i8",
@@ -45,16 +51,18 @@ def compare(history: Record, y: float, unit: float, learning: bool) -> None:
     for first, stop, shift in ((0, before_wrap, head), (before_wrap, known, head - LENGTH)):
         for i in range(first, stop):
             lag = np.uint64(i)  # unsigned indices let the loop vectorise
-            gap = np.float32(min(abs(y - history.values[np.uint64(i + shift)]) * (1 / unit), 30.0))
-            gap += np.float32(1e-6)  # keeps the means clear of slow denormal numbers
-            history.short[lag] += np.float32(1 / SHORT) * (gap - history.short[lag])
-            history.long[lag] += np.float32(1 / LONG) * (gap - history.long[lag])
-            history.slow[lag] += slow_rate * (gap - history.slow[lag])
-    if 0 < known < LENGTH:  # a lag seen for the first time starts as a poor match
-        history.short[known] = history.long[known] = 4.0
-        history.slow[known] = history.slow[known - 1]
+            gap = np.float32(max(-FAR, min(FAR, (y - history.values[np.uint64(i + shift)]) * (1 / unit))))
+            gap += TINY
+            history.short[lag] += np.float32(1 / SHORT) * (abs(gap) - history.short[lag])
+            history.slow[lag] += slow_rate * (abs(gap) - history.slow[lag])
+            gap -= history.offset[lag]
+            history.offset[lag] += np.float32(0.5 / LONG) * gap
+            history.long[lag] += np.float32(1 / LONG) * (gap * gap + TINY * TINY - history.long[lag])
+    if 0 < known < LENGTH:  # a lag seen for the first time starts as its neighbour
+        history.short[known], history.long[known] = history.short[known - 1], history.long[known - 1]
+        history.slow[known], history.offset[known] = history.slow[known - 1], history.offset[known - 1]
     history.short_lag = _nearest(history.short, 2 * SHORT, known)
-    history.long_lag = _nearest(history.long, LONG, known)
+    history.long_lag = _nearest(history.long, 3 * LONG // 2, known)
 
 
 @inner
@@ -67,7 +75,10 @@ def find_period(history: Record, current: int) -> int:
         total += slow[i]
         if i > 0 and slow[i] < slow[i - 1] and slow[i] <= slow[i + 1]:
             dip = 1 - slow[i] * (i + 1) / total  # against the mean over all shorter lags
-            if dip < 0.1 + min((i + 1) / history.count, 0.3):  # a few cycles may match by chance
+            # A few cycles may match by chance, but seldom much better than at the lags close by.
+            beside = min(slow[max(i - 8, 0)], slow[min(i + 8, stop)])
+            sharp = (1 - slow[i] / beside) * math.sqrt(min(history.count - i, 4000)) > 5
+            if dip < 0.1 + (0.0 if sharp else min((i + 1) / history.count, 0.3)):
                 continue
             if i + 1 == current:
                 kept = dip
