@@ -163,13 +163,16 @@ def _pack(value: Any) -> Any:
         raise TypeError(f"{value!r} cannot be saved: names must be text, numbers or tuples of them")
     if value.dtype.names:
         return {name: value[name] for name in value.dtype.names}
-    return msgpack.ExtType(0, msgpack.packb((value.dtype.str, value.shape, value.tobytes())))
+    # All first bytes, then all second bytes...: exponents side by side compress far better.
+    planes = np.frombuffer(value.tobytes(), np.uint8).reshape(-1, value.itemsize).T
+    return msgpack.ExtType(0, msgpack.packb((value.dtype.str, value.shape, planes.tobytes())))
 
 
 def _unpack(_: int, data: bytes) -> np.ndarray:
     dtype, shape, raw = msgpack.unpackb(data)
     require(dtype in _ARRAY_TYPES and math.prod(shape) * np.dtype(dtype).itemsize == len(raw), "array")
-    return np.frombuffer(raw, dtype).reshape(shape)
+    planes = np.frombuffer(raw, np.uint8).reshape(np.dtype(dtype).itemsize, -1)
+    return np.frombuffer(planes.T.tobytes(), dtype).reshape(shape)
 
 
 def _check(saved: Any, dtype: np.dtype, shape: tuple[int, ...], name: str) -> None:

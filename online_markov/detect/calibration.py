@@ -12,26 +12,26 @@ import numpy as np
 from online_markov.jit import Record, inner, layout
 
 SHARES = np.array([0.9, 0.5, 0.1, 1e-2, 1e-3, 1e-4, 1e-5])
-FIRST_GAPS = np.array([0.5, 0.7, 1.3, 2.0, 2.2, 2.4, 2.4])
+FIRST_GAPS = np.array([0.42, 0.38, 0.7, 0.95, 0.85, 0.75, 0.75])
 NATS = -np.log(SHARES)
 COUNT = len(SHARES)
 # Readings' worth of trust in the first gaps, and the most readings that a gap remembers.
-TRUST = 100 + 20 / SHARES
+TRUST = 500 + 40 / SHARES
 MEMORY = 5_000 + 200 / SHARES
 
 CALIBRATION = layout(gaps=("f8", COUNT), count="i8")
 
 
 @inner
-def nats(calibration: Record, evidence: float) -> float:
-    """-log of the p-value: straight lines between the quantiles, and on beyond the last."""
+def p_value(calibration: Record, evidence: float) -> float:
+    """Its logarithm runs in straight lines between the quantiles, and on beyond the last."""
     below = passed = 0.0
     for k in range(COUNT):
         gap = calibration.gaps[k]
         if evidence <= below + gap or k == COUNT - 1:
-            return passed + (evidence - below) / gap * (NATS[k] - passed)
+            return math.exp(-min(passed + (evidence - below) / gap * (NATS[k] - passed), 700.0))
         below, passed = below + gap, NATS[k]
-    return 0.0
+    return 1.0
 
 
 @inner
@@ -48,5 +48,12 @@ def learn(calibration: Record, evidence: float, limit: float) -> None:
 
 
 @inner
-def chance(rarity: float) -> float:
-    return math.exp(-min(rarity, 700.0))
+def tempered(evidence: float, count: int) -> float:
+    """Evidence from ranks that rest on `count` readings. Short histories overstate how rare a value is."""
+    return evidence / (1 + 100 / (count + 100))
+
+
+@inner
+def among(evidence: float, channels: int) -> float:
+    """The highest evidence of several channels, less what being the highest gives it by chance."""
+    return evidence if channels == 1 else evidence / (1 + 0.15 * math.log(channels))

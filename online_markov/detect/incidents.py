@@ -1,6 +1,6 @@
 """From odd readings to incidents: one alarm for each event, with a reason."""
 
-from online_markov.detect import evidence
+from online_markov.detect import evidence, kinds
 from online_markov.detect.verdict import (
     BROKEN_RELATION,
     DRIFT,
@@ -16,7 +16,7 @@ from online_markov.forecast.history import ago
 from online_markov.jit import Record, inner, layout
 
 KEPT = 32  # latest incidents remembered
-CALM = 32  # ordinary readings in a row that end an event
+CALM = 24  # ordinary readings in a row that end an event
 REVIEW = 12  # readings after which a jump shows what it was
 
 # An event is a run of odd readings. It is an incident once the user's settings let it raise an alarm.
@@ -103,8 +103,8 @@ def follow(event: Record, channel: Record, reading: Record) -> None:
             event.reason = LEVEL_SHIFT
         elif event.rough >= 3:
             event.reason = NOISIER
-    if event.reason != STUCK and reading.signals[evidence.REPEATS] >= REVIEW:
-        if evidence.strongest(reading, evidence.REPEATS) > 10:
+    if event.reason != STUCK and reading.signals[kinds.REPEATS] >= REVIEW:
+        if evidence.strongest(reading, kinds.REPEATS) > 10:
             event.reason = STUCK
     event.age += 1
 
@@ -117,12 +117,12 @@ def _jumped(channel: Record, reading: Record) -> bool:
 @inner
 def _diagnose(channel: Record, reading: Record) -> int:
     engine, reason, best = channel.engine, NO_REASON, -1.0
-    for k in range(evidence.COUNT):
-        if reading.rarities[k] > best:
-            reason, best = evidence.REASON[k], reading.rarities[k]
+    for k in range(kinds.COUNT):
+        if reading.findings[k].rarity > best:
+            reason, best = kinds.REASON[k], reading.findings[k].rarity
     periodic = engine.season.period > 3 or engine.season.given_seconds > 0 or engine.season.given_count > 0
-    usual_level = evidence.strongest(reading, evidence.LEVEL) < 7
-    if reason == QUIETER and reading.signals[evidence.REPEATS] >= 3:
+    usual_level = evidence.strongest(reading, kinds.LEVEL) < 7
+    if reason == QUIETER and reading.signals[kinds.REPEATS] >= 3:
         return STUCK
     if reason in (STUCK, QUIETER) or (reason == BROKEN_RELATION and reading.sudden < 0.5 * best):
         return reason

@@ -13,14 +13,14 @@ from online_markov.jit import Record, inner, layout
 
 BINS = 72
 WIDTH = 1 / 16  # of a bin, in log(1 + z / 2), where z counts spreads above the centre
-DECAY = 12.0  # nats per unit of that, beyond a value
+DECAY = 1.0  # nats a bin, beyond a value
 MEMORY = 10_000  # readings, for the centre and spread
 HALF_LIFE = 20_000  # readings, for the counts
 FADE_EVERY = 64
 ONE_OFF, HABIT = 0.002, 20.0
 
 RANK = layout(centre="f8", spread="f8", count="i8", above=("f4", BINS))
-_KERNEL = np.exp(-DECAY * WIDTH * np.maximum(np.arange(-BINS, BINS), 0)).astype(np.float32)
+_KERNEL = np.exp(-DECAY * np.maximum(np.arange(-BINS, BINS), 0)).astype(np.float32)
 
 
 @inner
@@ -39,17 +39,17 @@ def rarity(rank: Record, place: float) -> tuple[float, float]:
     """
     if not (place > 0 and rank.above[0] >= 16):
         return 0.0, 1.0
-    cell = min(int(place), BINS - 2)
+    cell = int(min(place, BINS - 2))
     offset = place - cell
     above = rank.above[cell] + min(offset, 1.0) * (rank.above[cell + 1] - rank.above[cell])
-    nats = math.log(rank.above[0] / (above + 1e-30)) + max(offset - 1, 0.0) * DECAY * WIDTH
-    return nats, min(ONE_OFF + HABIT * above, 1.0)
+    beyond = 0.5 * WIDTH * max(offset - 1, 0.0)  # gentle, since nothing past the last bin can become a habit
+    return math.log(rank.above[0] / (abs(above) + 1e-35)) + beyond, min(ONE_OFF + HABIT * above, 1.0)
 
 
 @inner
 def centre_on(rank: Record, value: float, floor: float) -> None:
     rank.count += 1
-    offset = clip(value - rank.centre, 5 * max(rank.spread, floor) if rank.count > 8 else 50.0)
+    offset = clip(value - rank.centre, 6 * max(rank.spread, floor) if rank.count > 8 else 50.0)
     rate = 1 / min(rank.count, MEMORY)
     rank.centre += rate * offset
     if rank.count > 1:

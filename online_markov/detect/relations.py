@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from online_markov.detect.kinds import RELATION
 from online_markov.forecast.scales import clip
 from online_markov.jit import Record, inner, layout
 
@@ -20,7 +21,7 @@ MEMBER = layout(anchor="f8", unit="f8", count="i8")  # a fixed frame, since a mo
 
 @inner
 def measure(readings: Record, members: Record, inverse: np.ndarray, work: np.ndarray) -> None:
-    """Set each reading's `relation`. `work` keeps z and P z for `learn`; their last entry is the intercept."""
+    """Set each reading's RELATION signal. `work` keeps z and P z for `learn`; their last entry is the intercept."""
     size, levels, pulls = len(inverse), work[0], work[1]
     for i in range(size - 1):
         reading, member = readings[i], members[i]
@@ -38,7 +39,7 @@ def measure(readings: Record, members: Record, inverse: np.ndarray, work: np.nda
         if count > SETTLE + 2 * size and inverse[i, i] > 0:
             # The others' own novelty widens the prediction, so that a fault in one is not blamed on all.
             others = max(leverage - pulls[i] * pulls[i] / inverse[i, i], 0.0)
-            readings[i].relation = pulls[i] * math.sqrt(min(count, MEMORY) / (inverse[i, i] * (1 + others)))
+            readings[i].signals[RELATION] = pulls[i] * math.sqrt(min(count, MEMORY) / (inverse[i, i] * (1 + others)))
 
 
 @inner

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from online_markov.detect import calibration, evidence, incidents, relations
+from online_markov.detect import calibration, evidence, incidents, kinds, relations
 from online_markov.detect.evidence import READING
 from online_markov.forecast import engine, snapshot, views
 from online_markov.forecast.scales import clip
@@ -12,6 +12,7 @@ from online_markov.jit import Record, compiled, inner, layout
 
 WARM_UP = 128  # readings of a channel
 BAND = 0.99
+SCORE_MEMORY = 256  # readings over which a trace of past severity stays in the score
 SCORE, ADVANCE, LEARN = range(3)  # how far a call goes
 
 JUDGE = layout(
@@ -52,25 +53,19 @@ def run(
             _forecast(channels[i].engine, readings[i], values[row, i], times[row])
         if count > 1:
             relations.measure(readings, members, inverse, work)
-        oddest, pooled = -1, 0.0
-        for i in range(count):
-            if readings[i].present:
-                evidence.weigh(channels[i], readings[i])
-                if channels[i].engine.seen >= WARM_UP and (oddest < 0 or readings[i].pooled > pooled):
-                    oddest, pooled = i, readings[i].pooled
-
-        smoothed = judge.smoothed + (min(pooled, 30.0) - judge.smoothed) / 16
+        oddest, severity, pooled = _weigh(channels, readings)
+        smoothed = judge.smoothed + (min(severity, 20.0) - judge.smoothed) / SCORE_MEMORY
         verdict.score, verdict.p_value, verdict.alarm = 0.0, 1.0, False
         if oddest >= 0:
-            verdict.score = 0.5 * (pooled + smoothed)
-            verdict.p_value = calibration.chance(calibration.nats(judge.calibration, pooled))
+            verdict.score = severity + smoothed
+            verdict.p_value = calibration.p_value(judge.calibration, pooled)
         if mode == SCORE:
             continue
         if oddest >= 0:
             judge.smoothed = smoothed
             _watch(judge, channels, readings, oddest, verdict, times[row])
             if mode == LEARN:
-                long_event = judge.event.active and judge.event.odd > 16
+                long_event = judge.event.active and judge.event.odd > 8
                 calibration.learn(judge.calibration, pooled, 0.05 if long_event else 0.0)
         _describe(judge, channels, readings, max(oddest, 0), verdict)
         if (band or verdict.alarm) and channels[verdict.channel].engine.seen > 0:
@@ -100,10 +95,26 @@ def alarm_rate(judge: Record, channel: Record) -> float:
 @inner
 def _forecast(model: Record, reading: Record, y: float, t: float) -> None:
     engine.prepare(model, reading.frame, t)
-    reading.present, reading.y, reading.relation = math.isfinite(y), math.nan, math.nan
+    reading.present, reading.y, reading.signals[kinds.RELATION] = math.isfinite(y), math.nan, math.nan
     if reading.present:
         reading.y = clip(y, engine.LIMIT)
         engine.density(model, reading.frame, reading.y)
+
+
+@inner
+def _weigh(channels: Record, readings: Record) -> tuple[int, float, float]:
+    """The oddest of the channels that are ready (or -1), and the highest severity and evidence among them."""
+    oddest, severity, ready = -1, 0.0, 0
+    for i in range(len(channels)):
+        if readings[i].present:
+            evidence.weigh(channels[i], readings[i])
+            if channels[i].engine.seen >= WARM_UP:
+                severity, ready = max(severity, readings[i].severity), ready + 1
+                if oddest < 0 or readings[i].evidence > readings[oddest].evidence:
+                    oddest = i
+    if oddest < 0:
+        return oddest, 0.0, 0.0
+    return oddest, severity, calibration.among(readings[oddest].evidence, ready)
 
 
 @inner

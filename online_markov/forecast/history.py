@@ -61,8 +61,16 @@ def compare(history: Record, y: float, unit: float, learning: bool) -> None:
     if 0 < known < LENGTH:  # a lag seen for the first time starts as its neighbour
         history.short[known], history.long[known] = history.short[known - 1], history.long[known - 1]
         history.slow[known], history.offset[known] = history.slow[known - 1], history.offset[known - 1]
+    known = min(known, LENGTH - 2)  # the reading before an analogue must be in the ring too
     history.short_lag = _nearest(history.short, 2 * SHORT, known)
     history.long_lag = _nearest(history.long, 3 * LONG // 2, known)
+
+
+@inner
+def nearest_distances(history: Record) -> tuple[float, float]:
+    """How far the short and the long analogue are from the present, in the units of `compare`."""
+    short = history.short[(history.short_lag - 1) & (LENGTH - 1)]
+    return short, math.sqrt(abs(history.long[(history.long_lag - 1) & (LENGTH - 1)]))
 
 
 @inner

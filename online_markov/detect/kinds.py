@@ -1,0 +1,67 @@
+"""The kinds of evidence. Each is a signal, averaged over a window, then ranked against its own history.
+
+To add one, list it here; a new signal also needs a line in `evidence._signals`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from online_markov.detect import verdict
+
+SIGNALS = (
+    "surprise",  # -log of the forecast density
+    "miss",  # distance from the point forecast
+    "level",  # offset from the long-run mean
+    "trend",  # offset from the mean of about 512 readings
+    "season",  # offset from the seasonal profile
+    "unseasonal",  # the size of that offset
+    "echo",  # offset from the reading a period ago, if there is a period
+    "motion",  # size of the step
+    "repeats",  # equal readings in a row
+    "shape",  # distance to the most similar 8 readings in the history
+    "pattern",  # the same for 32 readings, whatever their level
+    "relation",  # what the other channels leave unexplained
+)
+SURPRISE, MISS, LEVEL, TREND, SEASON, UNSEASONAL, ECHO, MOTION, REPEATS, SHAPE, PATTERN, RELATION = range(12)
+UP, DOWN, EITHER, SMALL = range(4)  # which way is odd; SMALL is the logarithm going down
+
+
+class Kind(NamedTuple):
+    signal: int
+    window: int
+    side: int
+    delay: int  # readings before a value joins its history, so that a slow rise cannot excuse itself
+    reason: int
+    score_weight: float
+    alarm_weight: float  # favours short windows, as the chance peaks of long ones use up the budget
+
+
+KINDS = (
+    Kind(SURPRISE, 1, UP, 128, verdict.SPIKE, 0.25, 0.5),
+    Kind(SURPRISE, 32, UP, 32, verdict.NOISIER, 0.5, 0),
+    Kind(MISS, 1, UP, 128, verdict.SPIKE, 0.25, 1),
+    Kind(MISS, 8, UP, 128, verdict.NOISIER, 0.5, 1),
+    Kind(LEVEL, 1, UP, 32, verdict.DRIFT, 3, 1.5),
+    Kind(LEVEL, 1, DOWN, 32, verdict.DRIFT, 3, 1.5),
+    Kind(LEVEL, 16, UP, 128, verdict.DRIFT, 0.5, 1),
+    Kind(LEVEL, 16, DOWN, 128, verdict.DRIFT, 0.5, 1),
+    Kind(TREND, 32, EITHER, 128, verdict.DRIFT, 0.25, 1),
+    Kind(SEASON, 32, EITHER, 32, verdict.OUT_OF_SEASON, 0.5, 0.25),
+    Kind(UNSEASONAL, 64, UP, 32, verdict.OUT_OF_SEASON, 1, 0.5),
+    Kind(ECHO, 1, EITHER, 32, verdict.OUT_OF_SEASON, 0.25, 1.5),
+    Kind(MOTION, 16, SMALL, 32, verdict.QUIETER, 0.5, 0.25),
+    Kind(MOTION, 64, SMALL, 128, verdict.QUIETER, 0.5, 0.125),
+    Kind(REPEATS, 1, UP, 128, verdict.STUCK, 0.25, 1),
+    Kind(SHAPE, 1, UP, 32, verdict.NOISIER, 4, 0.125),
+    Kind(SHAPE, 16, UP, 32, verdict.NOISIER, 2, 0.25),
+    Kind(PATTERN, 1, UP, 128, verdict.OUT_OF_SEASON, 1, 0),
+    Kind(RELATION, 1, EITHER, 128, verdict.BROKEN_RELATION, 0.25, 1),
+    Kind(RELATION, 16, EITHER, 128, verdict.BROKEN_RELATION, 2, 0.5),
+)
+COUNT = len(KINDS)
+SIGNAL, WINDOW, SIDE, DELAY, REASON, SCORE_WEIGHT, ALARM_WEIGHT = map(np.array, zip(*KINDS, strict=True))
+SCORE_WEIGHT, ALARM_WEIGHT = SCORE_WEIGHT / SCORE_WEIGHT.sum(), ALARM_WEIGHT / ALARM_WEIGHT.sum()
+FLOOR = np.where(SIGNAL == REPEATS, 1.0, 0.02)  # the least spread worth believing
+STARTS = np.where(np.isin(SIGNAL, (SHAPE, PATTERN)), 96, 16)  # readings before a signal means anything
+CLIP = np.where(SIGNAL == SHAPE, 30.0, 15.0)  # of what enters an average, or one wild reading would linger
