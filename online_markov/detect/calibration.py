@@ -12,14 +12,18 @@ import numpy as np
 from online_markov.jit import Record, inner, layout
 
 SHARES = np.array([0.9, 0.5, 0.1, 1e-2, 1e-3, 1e-4, 1e-5])
-FIRST_GAPS = np.array([0.42, 0.38, 0.7, 0.95, 0.85, 0.75, 0.75])
+FIRST_GAPS = np.array([0.41, 0.38, 0.70, 0.92, 0.82, 0.74, 0.8])
 NATS = -np.log(SHARES)
 COUNT = len(SHARES)
 # Readings' worth of trust in the first gaps, and the most readings that a gap remembers.
-TRUST = 500 + 40 / SHARES
-MEMORY = 5_000 + 200 / SHARES
+TRUST = 8_000 + 60 / SHARES
+MEMORY = 20_000 + 200 / SHARES
 
-CALIBRATION = layout(gaps=("f8", COUNT), count="i8")
+CALIBRATION = layout(
+    gaps=("f8", COUNT),
+    surplus=("f8", COUNT),  # recent readings above each quantile, beyond twice what is due
+    count="i8",
+)
 
 
 @inner
@@ -35,16 +39,21 @@ def p_value(calibration: Record, evidence: float) -> float:
 
 
 @inner
-def learn(calibration: Record, evidence: float, limit: float) -> None:
-    """Take in one reading. Quantiles whose share is below `limit` leave it out."""
+def learn(calibration: Record, evidence: float, odd: int) -> None:
+    """Take in one reading, which lies in an event that has had `odd` odd readings so far (or in none)."""
     calibration.count += 1
+    # A fault must not desensitise the tail, so an event counts only for as long as chance could explain.
+    limit = 0.05 if odd > 1 + min(calibration.count / 4_000, 200) else 0.0
     quantile = 0.0
     for k in range(COUNT):
         quantile += calibration.gaps[k]
         if SHARES[k] >= limit:
-            push = (evidence > quantile) / SHARES[k] - 1
-            gap = calibration.gaps[k] * (1 + push / min(TRUST[k] + calibration.count, MEMORY[k]))
-            calibration.gaps[k] = min(max(gap, 0.5 * FIRST_GAPS[k]), 30 * FIRST_GAPS[k])
+            above = evidence > quantile
+            # A surplus shows that this feed is not like the simulated ones, so the gap should move faster.
+            gain = 1 + max(calibration.surplus[k] - 2, 0.0) * (SHARES[k] < 5e-4)
+            calibration.surplus[k] = min(max(calibration.surplus[k] + above - 2 * SHARES[k], 0.0), 8.0)
+            push = gain * (above / SHARES[k] - 1) / min(TRUST[k] + calibration.count, MEMORY[k])
+            calibration.gaps[k] = min(max(calibration.gaps[k] * (1 + push), 0.3 * FIRST_GAPS[k]), 30 * FIRST_GAPS[k])
 
 
 @inner

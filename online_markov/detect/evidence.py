@@ -9,7 +9,7 @@ from online_markov.forecast.engine import engine_layout, frame_layout
 from online_markov.forecast.scales import FIRST, clip
 from online_markov.jit import Record, inner, layout
 
-QUEUE = int(kinds.DELAY.max())
+QUEUE = 128
 
 # Values on their way into a history, in a ring. A weight of 0 is an empty place.
 TRACK = layout(
@@ -19,6 +19,8 @@ CHANNEL = layout(
     engine=engine_layout(views.LEAN),
     tracks=(TRACK, COUNT),
     baseline="f8",  # the mean of about 512 readings
+    home="f8",  # the engine's mean and spread, followed slowly, so that a drift cannot hide by widening them
+    unit="f8",
 )
 FINDING = layout(known="?", average="f8", value="f8", place="f8", rarity="f8", weight="f8")
 READING = layout(
@@ -62,20 +64,23 @@ def weigh(channel: Record, reading: Record) -> None:
 @inner
 def advance(channel: Record, reading: Record, learning: bool) -> None:
     """Move the averages on past a reading that the engine has absorbed, and add it to the histories."""
-    engine = channel.engine
-    if engine.scales.moves <= FIRST:
-        channel.baseline = engine.scales.mean
+    engine, sizes = channel.engine, channel.engine.scales
+    if sizes.moves <= FIRST:
+        channel.baseline, channel.home, channel.unit = sizes.mean, sizes.mean, sizes.spread
     else:
         tamed = history.ago(engine.context.history, 1)
-        offset = clip(channel.baseline - tamed, 100 * engine.scales.spread)
+        offset = clip(channel.baseline - tamed, 100 * sizes.spread)
         channel.baseline = tamed + offset * (1 - 1 / min(engine.seen + 1, 512))
+        rate = learning / min(sizes.settled / 2 + 1, 2_000)
+        channel.home += rate * (sizes.mean - channel.home)
+        channel.unit = min(max(channel.unit + rate * (sizes.spread - channel.unit), sizes.spread / 4), sizes.spread * 4)
     for k in range(COUNT):
         track, finding = channel.tracks[k], reading.findings[k]
         if finding.known:
             track.average = finding.average
             if learning:
                 _queue(track, finding, kinds.DELAY[k])
-                ranks.centre_on(track.rank, finding.value, FLOOR[k])
+                ranks.centre_on(track.rank, finding.value, FLOOR[k], finding.rarity)
 
 
 @inner
@@ -95,8 +100,8 @@ def _signals(channel: Record, reading: Record) -> None:
     paired = 1.0 if frame.gap == 0 else math.nan
     signals[kinds.SURPRISE] = -math.log(frame.density)
     signals[kinds.MISS] = paired * abs(y - frame.predicted) / sizes.error
-    signals[kinds.LEVEL] = (y - sizes.mean) / sizes.spread
-    signals[kinds.TREND] = (y - channel.baseline) / sizes.spread
+    signals[kinds.LEVEL] = (y - channel.home) / channel.unit
+    signals[kinds.TREND] = (y - channel.baseline) / channel.unit
     signals[kinds.SEASON] = (y - frame.profile) / sizes.spread
     signals[kinds.UNSEASONAL] = abs(signals[kinds.SEASON])
     signals[kinds.ECHO] = (y - frame.seasonal) / sizes.spread if engine.season.period > 0 else math.nan
@@ -116,11 +121,14 @@ def _oddness(average: float, side: int) -> float:
 
 @inner
 def _queue(track: Record, finding: Record, delay: int) -> None:
+    stride = max(delay // QUEUE, 1)  # a long delay is for a slow average, which loses nothing by sampling
+    if track.rank.count % stride:
+        return
     slot = track.queued % QUEUE
     track.queued += 1
     track.cells[slot] = int(min(finding.place + 0.5, ranks.BINS - 1))
-    track.weights[slot] = finding.weight if track.rank.count >= 8 else 0.0  # before that there is no spread
-    if track.queued - track.released >= min(delay, track.queued // 8):
+    track.weights[slot] = stride * finding.weight if track.rank.count >= 8 else 0.0  # before that there is no spread
+    if track.queued - track.released >= min(delay // stride, track.queued // 8):
         slot = track.released % QUEUE
         track.released += 1
         ranks.count_in(track.rank, int(track.cells[slot]), track.weights[slot])

@@ -16,7 +16,7 @@ from online_markov.forecast.history import ago
 from online_markov.jit import Record, inner, layout
 
 KEPT = 32  # latest incidents remembered
-CALM = 24  # ordinary readings in a row that end an event
+CALM = 16  # ordinary readings in a row that end an event; a long event needs as many again as it had odd ones
 REVIEW = 12  # readings after which a jump shows what it was
 
 # An event is a run of odd readings. It is an incident once the user's settings let it raise an alarm.

@@ -44,9 +44,9 @@ KINDS = (
     Kind(MISS, 8, UP, 128, verdict.NOISIER, 0.5, 1),
     Kind(LEVEL, 1, UP, 32, verdict.DRIFT, 3, 1.5),
     Kind(LEVEL, 1, DOWN, 32, verdict.DRIFT, 3, 1.5),
-    Kind(LEVEL, 16, UP, 128, verdict.DRIFT, 0.5, 1),
-    Kind(LEVEL, 16, DOWN, 128, verdict.DRIFT, 0.5, 1),
-    Kind(TREND, 32, EITHER, 128, verdict.DRIFT, 0.25, 1),
+    Kind(LEVEL, 16, UP, 512, verdict.DRIFT, 0.5, 1),
+    Kind(LEVEL, 16, DOWN, 512, verdict.DRIFT, 0.5, 1),
+    Kind(TREND, 32, EITHER, 512, verdict.DRIFT, 0.25, 1),
     Kind(SEASON, 32, EITHER, 32, verdict.OUT_OF_SEASON, 0.5, 0.25),
     Kind(UNSEASONAL, 64, UP, 32, verdict.OUT_OF_SEASON, 1, 0.5),
     Kind(ECHO, 1, EITHER, 32, verdict.OUT_OF_SEASON, 0.25, 1.5),
@@ -62,6 +62,7 @@ KINDS = (
 COUNT = len(KINDS)
 SIGNAL, WINDOW, SIDE, DELAY, REASON, SCORE_WEIGHT, ALARM_WEIGHT = map(np.array, zip(*KINDS, strict=True))
 SCORE_WEIGHT, ALARM_WEIGHT = SCORE_WEIGHT / SCORE_WEIGHT.sum(), ALARM_WEIGHT / ALARM_WEIGHT.sum()
-FLOOR = np.where(SIGNAL == REPEATS, 1.0, 0.02)  # the least spread worth believing
+# The least spread worth believing. Without it, a feed that is forecast perfectly would alarm at nothing.
+FLOOR = np.select([SIGNAL == REPEATS, np.isin(SIGNAL, (SURPRISE, MISS))], [1.0, 0.25 / np.sqrt(WINDOW)], 0.02)
 STARTS = np.where(np.isin(SIGNAL, (SHAPE, PATTERN)), 96, 16)  # readings before a signal means anything
 CLIP = np.where(SIGNAL == SHAPE, 30.0, 15.0)  # of what enters an average, or one wild reading would linger

@@ -17,7 +17,7 @@ DECAY = 1.0  # nats a bin, beyond a value
 MEMORY = 10_000  # readings, for the centre and spread
 HALF_LIFE = 20_000  # readings, for the counts
 FADE_EVERY = 64
-ONE_OFF, HABIT = 0.002, 20.0
+ONE_OFF, HABIT = 0.0005, 200.0
 
 RANK = layout(centre="f8", spread="f8", count="i8", above=("f4", BINS))
 _KERNEL = np.exp(-DECAY * np.maximum(np.arange(-BINS, BINS), 0)).astype(np.float32)
@@ -47,10 +47,11 @@ def rarity(rank: Record, place: float) -> tuple[float, float]:
 
 
 @inner
-def centre_on(rank: Record, value: float, floor: float) -> None:
+def centre_on(rank: Record, value: float, floor: float, nats: float) -> None:
+    """Move the centre and spread toward a value whose rarity is `nats`. A rare one moves them little."""
     rank.count += 1
     offset = clip(value - rank.centre, 6 * max(rank.spread, floor) if rank.count > 8 else 50.0)
-    rate = 1 / min(rank.count, MEMORY)
+    rate = (0.1 if nats > 6 and rank.count > 128 else 1.0) / min(rank.count, MEMORY)
     rank.centre += rate * offset
     if rank.count > 1:
         rank.spread += rate * (abs(offset) - rank.spread)

@@ -65,8 +65,7 @@ def run(
             judge.smoothed = smoothed
             _watch(judge, channels, readings, oddest, verdict, times[row])
             if mode == LEARN:
-                long_event = judge.event.active and judge.event.odd > 8
-                calibration.learn(judge.calibration, pooled, 0.05 if long_event else 0.0)
+                calibration.learn(judge.calibration, pooled, judge.event.odd * judge.event.active)
         _describe(judge, channels, readings, max(oddest, 0), verdict)
         if (band or verdict.alarm) and channels[verdict.channel].engine.seen > 0:
             snapshot.take(channels[verdict.channel].engine, readings[verdict.channel].frame, forecasts[0])
@@ -158,7 +157,7 @@ def _watch(judge: Record, channels: Record, readings: Record, oddest: int, verdi
             incident.peak, incident.peak_time, incident.score = judge.position, t, verdict.score
     event.odd += odd
     event.calm = 0 if verdict.p_value <= max(rate, min(30 * rate, 3e-3)) else event.calm + 1
-    event.active = event.calm < min(incidents.CALM, 0.05 / rate)
+    event.active = event.calm < min(incidents.CALM + event.odd, 200, 0.05 / rate)
 
 
 @inner
