@@ -53,7 +53,9 @@ def learn(calibration: Record, evidence: float, odd: int) -> None:
             gain = 1 + max(calibration.surplus[k] - 2, 0.0) * (SHARES[k] < 5e-4)
             calibration.surplus[k] = min(max(calibration.surplus[k] + above - 2 * SHARES[k], 0.0), 8.0)
             push = gain * (above / SHARES[k] - 1) / min(TRUST[k] + calibration.count, MEMORY[k])
-            calibration.gaps[k] = min(max(calibration.gaps[k] * (1 + push), 0.3 * FIRST_GAPS[k]), 30 * FIRST_GAPS[k])
+            calibration.gaps[k] = min(
+                max(calibration.gaps[k] * (1 + push), 0.3 * FIRST_GAPS[k]), 30 * FIRST_GAPS[k]
+            )
 
 
 @inner

@@ -66,14 +66,16 @@ def advance(channel: Record, reading: Record, learning: bool) -> None:
     """Move the averages on past a reading that the engine has absorbed, and add it to the histories."""
     engine, sizes = channel.engine, channel.engine.scales
     if sizes.moves <= FIRST:
-        channel.baseline, channel.home, channel.unit = sizes.mean, sizes.mean, sizes.spread
+        channel.baseline, channel.home, channel.unit = sizes["mean"], sizes["mean"], sizes.spread
     else:
         tamed = history.ago(engine.context.history, 1)
         offset = clip(channel.baseline - tamed, 100 * sizes.spread)
         channel.baseline = tamed + offset * (1 - 1 / min(engine.seen + 1, 512))
         rate = learning / min(sizes.settled / 2 + 1, 2_000)
-        channel.home += rate * (sizes.mean - channel.home)
-        channel.unit = min(max(channel.unit + rate * (sizes.spread - channel.unit), sizes.spread / 4), sizes.spread * 4)
+        channel.home += rate * (sizes["mean"] - channel.home)
+        channel.unit = min(
+            max(channel.unit + rate * (sizes.spread - channel.unit), sizes.spread / 4), sizes.spread * 4
+        )
     for k in range(COUNT):
         track, finding = channel.tracks[k], reading.findings[k]
         if finding.known:
@@ -127,7 +129,9 @@ def _queue(track: Record, finding: Record, delay: int) -> None:
     slot = track.queued % QUEUE
     track.queued += 1
     track.cells[slot] = int(min(finding.place + 0.5, ranks.BINS - 1))
-    track.weights[slot] = stride * finding.weight if track.rank.count >= 8 else 0.0  # before that there is no spread
+    track.weights[slot] = (
+        stride * finding.weight if track.rank.count >= 8 else 0.0
+    )  # before that there is no spread
     if track.queued - track.released >= min(delay // stride, track.queued // 8):
         slot = track.released % QUEUE
         track.released += 1

@@ -31,7 +31,7 @@ EVENT = layout(
     level="f8",  # where the channel was before it
     noise="f8",  # and its typical miss
     jump="f8",  # its first reading, less that level
-    largest="f8",  # its largest miss, fading, in typical misses
+    largest="f8",  # its largest miss, fading
     displaced="i8",  # readings that stayed where the jump went
     rough="i8",  # readings that missed by far
 )
@@ -73,7 +73,7 @@ def is_new(event: Record, channel: Record, reading: Record, index: int, threshol
         return False
     if index != event.channel:
         return event.age >= REVIEW and miss > 8 * channel.engine.context.recent_error
-    return miss > 2 * event.largest * event.noise and abs(reading.y - event.level) > 0.5 * miss
+    return miss > 2 * event.largest and abs(reading.y - event.level) > 0.5 * miss
 
 
 @inner
@@ -90,8 +90,7 @@ def matters(event: Record, reading: Record, direction: int, min_deviation: float
 @inner
 def follow(event: Record, channel: Record, reading: Record) -> None:
     """Take in a reading of the event's channel, and revise the reason."""
-    miss = min(abs(reading.y - reading.frame.predicted) / event.noise, 1e6)
-    event.largest = max(event.largest * 0.97, miss)
+    event.largest = max(event.largest * 0.97, abs(reading.y - reading.frame.predicted))
     if 0 < event.age <= REVIEW:
         stayed = (reading.y - event.level) / event.jump > 0.5
         event.displaced += stayed

@@ -39,7 +39,9 @@ def measure(readings: Record, members: Record, inverse: np.ndarray, work: np.nda
         if count > SETTLE + 2 * size and inverse[i, i] > 0:
             # The others' own novelty widens the prediction, so that a fault in one is not blamed on all.
             others = max(leverage - pulls[i] * pulls[i] / inverse[i, i], 0.0)
-            readings[i].signals[RELATION] = pulls[i] * math.sqrt(min(count, MEMORY) / (inverse[i, i] * (1 + others)))
+            readings[i].signals[RELATION] = pulls[i] * math.sqrt(
+                min(count, MEMORY) / (inverse[i, i] * (1 + others))
+            )
 
 
 @inner
@@ -71,9 +73,9 @@ def learn(channels: Record, members: Record, inverse: np.ndarray, work: np.ndarr
             sizes.count < SETTLE
             or member.count == 0
             or outgrown
-            or abs(sizes.mean - member.anchor) > 300 * member.unit
+            or abs(sizes["mean"] - member.anchor) > 300 * member.unit
         ):
-            member.anchor, member.unit, member.count = sizes.mean, sizes.spread, int(sizes.count >= SETTLE)
+            member.anchor, member.unit, member.count = sizes["mean"], sizes.spread, int(sizes.count >= SETTLE)
             _forget(inverse, i)
             continue
         member.count += 1
