@@ -13,6 +13,7 @@ INK, BLUE, BAND, RED, GREY = "#1d2733", "#1f5fa8", "#cfe0f3", "#c62f2f", "#66717
 _NUMBER = ".12~g"
 _GRID = "#e9ecf0"
 _CAPTIONS = 8
+_SEVERITY_TOP = 10, 40  # so that a calm sensor looks calm, and one huge score does not flatten the rest
 _FARTHEST = 1e15  # times the axis: SVG cannot place a marker much further off
 _WILD = 10  # a point this many times the others' range away from them is left off the first view
 
@@ -83,7 +84,7 @@ def readings(series: Series, timed: bool, name: str = "", zone: str = "", band: 
         yaxis2=axis(
             "Severity",
             domain=[0, 0.18],
-            range=[0, 1.05 * rows["score"].max(initial=10)],
+            range=[0, 1.05 * rows["score"].max(initial=0).clip(*_SEVERITY_TOP)],
             fixedrange=True,
             nticks=3,
         ),

@@ -17,8 +17,8 @@ def heat_map(model: TransitionDensity, change: bool | None = None) -> Figure:
         raise ValueError("the model has learned no pair yet, so there is nothing to plot")
     overall, tail = model.predict_one(np.nan), min(max(1e-3, 1.5 / model.n), 0.25)
     low, high = bulk(overall.ppf(np.linspace(tail, 1 - tail, 201)), 0.04)
-    usual = overall.ppf(np.linspace(0.1, 0.9, 9)).tolist()
-    moves = np.array([model.predict_one(x).ppf([0.02, 0.1, 0.9, 0.98]) - x for x in usual])
+    across = np.linspace(low, high, 13)[1:-1].tolist()
+    moves = np.array([model.predict_one(x).ppf([0.02, 0.1, 0.9, 0.98]) - x for x in across])
     furthest_down, down, up, furthest_up = np.quantile(moves, 0.5, axis=0)
     if change is None:
         change = bool(up - down < _THIN * (high - low))

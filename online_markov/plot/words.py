@@ -13,6 +13,7 @@ MEANINGS = {
     "broken relation": "Channels that usually move together did not.",
 }
 _LONGEST_LABEL = 60
+_FINEST = -280  # a power of ten; a feed that has only ever read 0 has a band narrower still
 _UNITS = {"days": 86_400, "h": 3_600, "min": 60, "s": 1}
 # Plotly reads tags and entities in any label, and notebooks read $…$ as mathematics.
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "$": "&#36;"})
@@ -55,11 +56,12 @@ def rounded_band(rows: np.ndarray | np.void) -> tuple[np.ndarray, np.ndarray]:
     """`low` and `high`, to three digits of the distance between them."""
     low, high = rows["low"], rows["high"]
     with np.errstate(all="ignore"):
-        step = 10.0 ** (np.floor(np.log10(high - low)) - 2)
+        step = 10.0 ** np.maximum(np.floor(np.log10(high - low)) - 2, _FINEST)
         ends = (np.rint(low / step) * step, np.rint(high / step) * step)
     return np.where(np.isfinite(ends[0]), ends[0], low), np.where(np.isfinite(ends[1]), ends[1], high)
 
 
 def expected(row: np.void) -> str:
     low, high = rounded_band(row)
-    return f"{low + 0:.12g} to {high + 0:.12g}" if np.isfinite(low) else "unknown"
+    ends = dict.fromkeys(f"{end + 0:.12g}" for end in (low, high))  # one, if they read the same
+    return " to ".join(ends) if np.isfinite(low) else "unknown"

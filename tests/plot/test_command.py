@@ -37,6 +37,13 @@ def test_the_page_has_the_detectors_alarms_and_not_the_logs_folder(make):
     assert page.parent.name not in page.read_text("utf-8")
 
 
+@pytest.mark.parametrize("level", [0, 20])
+def test_a_sensor_that_never_moved_was_expected_to_stay(make, level):
+    _, sensor = blocks(make({"value": np.r_[np.full(500, level), 25.5, level]}))
+    assert sensor["incidents"][0][4][0] == "25.5"
+    assert float(sensor["incidents"][0][5].split(" to ")[0]) == pytest.approx(level, rel=0.1, abs=0)
+
+
 def test_a_rate_per_time_is_stated_for_each_sensors_own_pace(make):
     times = np.r_[TIMES, TIMES[0] + 600 * np.arange(1_500)]
     columns = {"time": times, "sensor": ["quick"] * 1_500 + ["slow"] * 1_500, "value": np.tile(VALUES, 2)}
