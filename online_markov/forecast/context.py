@@ -34,7 +34,7 @@ CONTEXT = layout(
 def tame(context: Record, scales: Record, y: float, stride: float) -> float:
     """A reading pulled in to a believable distance. A second far reading in a row is believed."""
     last, reach = history.ago(context.history, 1), 4 * scales.largest + 8 * stride
-    if context.tamed or scales.moves < 9 or abs(y - last) <= reach or abs(y - scales.mean) <= reach:
+    if context.tamed or scales.moves < 9 or abs(y - last) <= reach or abs(y - scales["mean"]) <= reach:
         return y
     return last + clip(y - last, reach)
 
@@ -85,7 +85,7 @@ def advance(
     context.gap = 0
     context.position += 1
     if scales.moves <= 9:
-        context.local_mean, context.drift = scales.mean, 0.0
+        context.local_mean, context.drift = scales["mean"], 0.0
         context.recent_step = context.recent_error = context.steady_error = scales.step
     else:
         floor, miss = max(0.003 * scales.error, 0.25 * scales.resolution), abs(context.miss)

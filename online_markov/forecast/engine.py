@@ -89,7 +89,7 @@ def look(engine: Record, frame: Record, t: float) -> None:
     past, last = now.history, ago(now.history, 1)
     frame.time = t
     frame.gap = max(now.gap, 0) + clock.skipped(now.clock, t)
-    frame.level = views.squash((last - sizes.mean) / (2 * sizes.spread))
+    frame.level = views.squash((last - sizes["mean"]) / (2 * sizes.spread))
     frame.phase = _phase(engine, t, now.position + frame.gap)
     frame.profile = curve.height(engine.season.profile, frame.phase, last)
     frame.response = curve.height(engine.response, frame.level, last)
@@ -103,7 +103,7 @@ def look(engine: Record, frame: Record, t: float) -> None:
     for i, feature in enumerate((
         now.drift,
         now.local_mean - last,
-        sizes.mean - last,
+        sizes["mean"] - last,
         frame.response - last,
         frame.profile - last,
         frame.profile - now.profile,
@@ -128,7 +128,10 @@ def look(engine: Record, frame: Record, t: float) -> None:
             frame.stride, move = drifted, (frame.predicted - last) * (1 + frame.gap)
         elif not lag and frame.stride < 1.6 * sizes.spread:  # or is known to fall back to its mean
             kept = max(1 - 0.5 * (frame.stride / sizes.spread) ** 2, 0.0)
-            frame.stride, move = frame.stride * math.sqrt(0.5 + 0.5 * kept), (1 - kept) * (sizes.mean - last)
+            frame.stride, move = (
+                frame.stride * math.sqrt(0.5 + 0.5 * kept),
+                (1 - kept) * (sizes["mean"] - last),
+            )
         frame.predicted = clip(last + clip(move, reach * (1 + frame.gap)), LIMIT)
     views.aim(now, sizes, frame)
 
@@ -166,7 +169,7 @@ def absorb(engine: Record, frame: Record, y: float, learning: bool) -> None:
     if engine.seen == 1 or (learning and sizes.moves == 3):
         # Lags that reach back before the feed began see its middle, not a first reading that may be junk.
         for lag in range(now.history.count, history.LENGTH):
-            now.history.values[(now.history.head + lag) & (history.LENGTH - 1)] = sizes.mean
+            now.history.values[(now.history.head + lag) & (history.LENGTH - 1)] = sizes["mean"]
     context.advance(now, sizes, y, tamed, frame.predicted if paired else tamed, learning)
     now.profile = frame.profile
 
@@ -185,7 +188,7 @@ def follow(engine: Record, frame: Record, y: float, tamed: float) -> None:
     last = ago(now.history, 1)
     if sizes.moves >= scales.FIRST:
         reach = 4 * sizes.largest + 8 * sizes.spread
-        settled = abs(tamed - sizes.mean) < reach
+        settled = abs(tamed - sizes["mean"]) < reach
         _fit(engine.response, frame.level, last, tamed - frame.response, reach, settled, 200.0)
         memory = 8 * max(season.period / 96, 0.5)  # about eight cycles
         _fit(season.profile, frame.phase, last, tamed - frame.profile, reach, settled, memory)

@@ -164,7 +164,7 @@ def _absorb(
             link.on_guess = coefficients[ON_GUESS] = 1.0
         for i in range(CONSTANT, len(coefficients)):
             coefficients[i] *= min(link.unit / sizes.spread, 3.0)
-        link.centre, link.unit = sizes.mean, sizes.spread
+        link.centre, link.unit = sizes["mean"], sizes.spread
         _doubt(covariance, 0, len(coefficients))
     for j in range(len(gauges)):
         gauge = gauges[j]
@@ -180,7 +180,7 @@ def _absorb(
             first = OWN_TERMS + TERMS_EACH * j
             for i in range(first, first + TERMS_EACH):
                 coefficients[i] *= min(gauge.scales.spread / gauge.unit, 3.0) if gauge.unit > 0 else 0.0
-            gauge.centre, gauge.unit = gauge.scales.mean, gauge.scales.spread
+            gauge.centre, gauge.unit = gauge.scales["mean"], gauge.scales.spread
             _doubt(covariance, first, first + TERMS_EACH)
             _doubt(covariance, CONSTANT, CONSTANT + 1)
 
@@ -203,7 +203,7 @@ def _terms(gauge: Record, value: float) -> tuple[float, float, float]:
 
 @inner
 def _stale(held: Record, sizes: Record) -> bool:
-    near = abs(sizes.mean - held.centre) < 4 * held.unit and held.unit / 3 < sizes.spread < 3 * held.unit
+    near = abs(sizes["mean"] - held.centre) < 4 * held.unit and held.unit / 3 < sizes.spread < 3 * held.unit
     return sizes.moves >= 5 and not near
 
 

@@ -81,7 +81,7 @@ class MarkovForecaster(Saved, Forecaster):
     def predict_dist_one(self, x: Any = None, t: Any = None) -> Distribution:
         """The distribution of the next reading, given its features `x` and time `t`."""
         offset = math.nan if x is None else self._features.offset(self._record, self._features.read(x)[0])
-        frozen = np.empty(model.SNAPSHOT_FLOATS)
+        frozen = np.zeros(model.SNAPSHOT_FLOATS)
         model.freeze(self._record, math.nan if t is None else as_time(t), offset, frozen)
         return Prediction(frozen)
 
@@ -121,7 +121,7 @@ class MarkovForecaster(Saved, Forecaster):
     @property
     def weights(self) -> dict[str, float]:
         """Each view's share of the next forecast, largest first."""
-        frozen = np.empty(model.SNAPSHOT_FLOATS)
+        frozen = np.zeros(model.SNAPSHOT_FLOATS)
         model.freeze(self._record, math.nan, math.nan, frozen)
         names = (view.name for view in views.VIEWS)
         shares = zip(names, frozen.view(model.SNAPSHOT)["views"]["weight"][0].tolist(), strict=True)

@@ -18,7 +18,7 @@ SCALES = layout(
     step="f8",  # the typical move
     largest="f8",  # the largest recent move
     error="f8",  # the typical miss of the linear prediction
-    mean="f8",
+    mean="f8",  # read as ["mean"]: with the JIT off, `.mean` is a method of numpy records
     spread="f8",
     settled="f8",  # readings behind `mean` and `spread`
     away="i8",  # readings in a row that were far from `mean`
@@ -39,7 +39,7 @@ def follow(scale: float, size: float, rate: float) -> float:
 @inner
 def start(scales: Record, y: float) -> None:
     """Scales for a feed that has shown no spread: as narrow as a float near `y` allows."""
-    scales.mean = y
+    scales["mean"] = y
     _set_all(scales, max(abs(y) * 2.0**-44, 1e-300))
 
 
@@ -69,10 +69,10 @@ def learn(scales: Record, y: float, step: float, error: float, recent_error: flo
             scales.error = follow(scales.error, error, 0.05)
             scales.step = follow(scales.step, step, 0.05)
 
-    offset = y - scales.mean
+    offset = y - scales["mean"]
     scales.away = scales.away + 1 if abs(offset) > 8 * scales.spread else 0
     scales.settled = min(scales.settled + 1, 64 if scales.away > 256 else 5000)
-    scales.mean += clip(offset, 6 * scales.spread) / scales.settled
+    scales["mean"] += clip(offset, 6 * scales.spread) / scales.settled
     spread = follow(scales.spread, abs(offset), 1 / scales.settled)
     scales.spread = min(max(spread, 0.25 * scales.step), 1e5 * scales.step)
 
@@ -86,7 +86,7 @@ def _learn_first(scales: Record, y: float, step: float) -> None:
         start(scales, y)  # a flat feed with a blip or two: the blips may be junk
         return
     middle = (scales.moves - 1) // 2
-    scales.mean, scales.settled = scales.first_levels[middle], scales.moves
+    scales["mean"], scales.settled = scales.first_levels[middle], scales.moves
     _set_all(scales, max(scales.first_steps[middle], 1e-300))
     scales.resolution = scales.first_steps[0]
 

@@ -16,7 +16,7 @@ from online_markov.grid import spline
 from online_markov.jit import Record, inner, layout
 
 FARTHEST = 1e305  # no quantile lies beyond
-FIRST_NODE = np.r_[0, np.cumsum((COLUMNS + 3 + 7) // 8 * 8)]  # each table's row is padded to whole vectors
+FIRST_NODE = np.r_[0, np.cumsum(COLUMNS + 3)]
 
 PART = layout(centre="f8", scale="f8", weight="f8", tail="f8")  # `tail` is the Student t's part of `weight`
 
@@ -31,7 +31,7 @@ def snapshot_layout(view_count: int) -> np.dtype:
         # `weigh` fills in the rest, which an unbounded density does not need.
         start=("f8", tables),  # the mass of a table's splines that hangs off the grid's low end
         mass=("f8", tables),  # and the mass on the grid
-        base="f8",  # the reflected CDF's constant
+        shift="f8",  # the reflected CDF's constant
         total="f8",  # about 1, or 0 until weighed
     )
 
@@ -79,7 +79,7 @@ def weigh(snapshot: Record) -> None:
     # Only what lies within one reflection of the bounds is kept.
     first = _open(snapshot, 2 * low - high if low > -math.inf else low, 1.0, True)[0]
     last = _open(snapshot, 2 * high - low if high < math.inf else high, 1.0, True)[0]
-    snapshot.base = last if high < math.inf else 0.0
+    snapshot.shift = last if high < math.inf else 0.0
     snapshot.total = max(last - first, 1e-300)
 
 
@@ -92,7 +92,7 @@ def evaluate(snapshot: Record, y: float, unit: float, cumulative: bool) -> tuple
     below, density = _open(snapshot, y, unit, cumulative)
     if low == -math.inf and high == math.inf and not cumulative:
         return 0.0, density
-    below += snapshot.base
+    below += snapshot.shift
     for bound in (low, high):
         if math.isfinite(bound):
             beyond, mirrored = _open(snapshot, 2 * bound - y, unit, cumulative)

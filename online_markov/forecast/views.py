@@ -57,14 +57,14 @@ def aim(context: Record, scales: Record, frame: Record) -> None:
     """Set each view's u, centre and scale from what is known before the reading."""
     predicted, last, views = frame.predicted, context.last, frame.views
     recent_error = math.sqrt(context.recent_error) * math.sqrt(context.steady_error)
-    predicted_level = squash((predicted - scales.mean) / (2 * scales.spread))
+    predicted_level = squash((predicted - scales["mean"]) / (2 * scales.spread))
 
     _set(views[RESIDUAL], predicted_level, predicted, scales.error)
     _set(views[VOLATILITY], squash(context.miss / (2 * recent_error)), predicted, recent_error)
     _set(views[STEP], frame.level, last, 0.15 * scales.step)
     _set(views[MOMENTUM], squash(context.step / context.recent_step), last, 0.5 * context.recent_step)
-    _set(views[LEVEL], frame.level, scales.mean, scales.spread)
-    _set(views[PHASE], frame.phase, scales.mean, scales.spread)
+    _set(views[LEVEL], frame.level, scales["mean"], scales.spread)
+    _set(views[PHASE], frame.phase, scales["mean"], scales.spread)
     if frame.gap:  # the tables hold single steps: keep their shapes, but stretch them over the gap
         _set(views[RESIDUAL], predicted_level, predicted, frame.stride)
         _set(views[VOLATILITY], 0.5, predicted, max(frame.stride, recent_error))
@@ -80,11 +80,11 @@ def aim_further(scales: Record, trail: Record, guess: Record, frame: Record) -> 
     _set(views[QUICK], squash(trail.quick.miss / (2 * guess.quick_error)), guess.quick, guess.quick_error)
     _set(views[ANALOGUE], 0.5 + 0.5 * contrast(guess.discord, error), guess.analogue, guess.discord)
     _set(views[RESPONSE], frame.level, frame.response, error)
-    _set(views[FINE], frame.level, scales.mean, scales.spread)
-    _set(views[RECENT], frame.level, scales.mean, scales.spread)
+    _set(views[FINE], frame.level, scales["mean"], scales.spread)
+    _set(views[RECENT], frame.level, scales["mean"], scales.spread)
     _set(views[PLATEAU], 1 - 1 / math.sqrt(1 + trail.stay), trail.plateau, guess.plateau_width)
     _set(views[ANCHOR], 0.5 + guess.from_anchor / 16, guess.anchor, guess.anchor_width)
-    level = squash((guess.informed - scales.mean) / (2 * scales.spread))
+    level = squash((guess.informed - scales["mean"]) / (2 * scales.spread))
     _set(views[FEATURES], level, guess.informed, guess.informed_error)
 
 

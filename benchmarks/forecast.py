@@ -1,0 +1,169 @@
+"""MarkovForecaster beside skaters, SNARIMAX and the last value. Run with `python -m benchmarks.forecast`.
+
+With `--data DIR`, accuracy is measured on the `value` column of each CSV there instead, which takes longer.
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import skaters
+from river import datasets, time_series
+
+from online_markov import MarkovForecaster
+from tests import processes
+from tests.forecast.tools import futures
+
+AHEAD, LENGTH, WARM_UP = 12, 1_200, 400
+EVERY = 5  # readings between two scored forecasts
+SHARES = (np.arange(20) + 0.5) / 20
+
+
+def microseconds(job, items, repeats=3):
+    """CPU time per item, at best."""
+    times = []
+    for _ in range(repeats):
+        start = time.process_time()
+        for item in items:
+            job(item)
+        times.append(time.process_time() - start)
+    return min(times) / len(items) * 1e6
+
+
+class Skater:
+    """skaters' general forecaster, which learns a reading and gives its forecasts in one call."""
+
+    def __init__(self, steps):
+        self.skater, self.state, self.forecasts = skaters.laplace(k=steps), None, None
+
+    def learn_one(self, y):
+        self.forecasts, self.state = self.skater(y, self.state)
+
+
+def speed():
+    values = processes.ar(0.9, 5_000).tolist()
+    model, peer = MarkovForecaster(), Skater(1)
+    model.learn_many(values)
+    for y in values[:1_000]:
+        peer.learn_one(y)
+
+    def ours(y):
+        model.predict_dist_one().logpdf(y)
+        model.learn_one(y)
+
+    def with_interval(y):
+        forecast = model.predict_dist_one()
+        forecast.logpdf(y)
+        forecast.interval(0.9)
+        model.learn_one(y)
+
+    def theirs(y):
+        peer.forecasts[0].logpdf(y)
+        peer.learn_one(y)
+
+    own, rival = microseconds(ours, values), microseconds(theirs, values[:500])
+    print(f"learn, predict and logpdf  {own:8.1f} µs; skaters {rival:.0f} µs, {rival / own:.0f}× as long")
+    print(f"a 90% interval on top      {microseconds(with_interval, values) - own:8.1f} µs")
+    print(
+        f"learn_many, a reading      {microseconds(model.learn_many, [np.array(values)]) / len(values):8.1f} µs"
+    )
+    far = Skater(AHEAD)
+    for y in values[:200]:
+        far.learn_one(y)
+    rival = microseconds(far.learn_one, values[:50])
+    own = microseconds(model.forecast, [AHEAD] * 20)
+    print(
+        f"forecast({AHEAD})               {own:8.0f} µs; skaters, learning for {AHEAD} steps, {rival:.0f} µs"
+    )
+    print(f"forecast_dist({AHEAD})          {microseconds(model.forecast_dist, [AHEAD] * 3):8.0f} µs")
+
+
+def errors(quantiles, y):
+    """The CRPS, from the pinball loss at SHARES, and the absolute error of the median, which comes last."""
+    misses = y - np.array(quantiles[:-1])
+    return 2 * np.mean(np.maximum(SHARES * misses, (SHARES - 1) * misses)), abs(y - quantiles[-1])
+
+
+def score(values):
+    """For each model: CRPS and MAE at 1 step, then at AHEAD, as shares of the last value's."""
+    ours, near, far = MarkovForecaster(), Skater(1), Skater(AHEAD)
+    arimas = [time_series.SNARIMAX(p=p, d=d, q=q) for p, d, q in ((3, 1, 1), (12, 0, 0))]
+    rows, shares = [], [*SHARES.tolist(), 0.5]
+    for i, y in enumerate(values[:-AHEAD]):
+        for model in (ours, near, far, *arimas):
+            model.learn_one(y)
+        if i < WARM_UP or i % EVERY:
+            continue
+        first, last = values[i + 1], values[i + AHEAD]
+        own = ours.forecast_dist(AHEAD)
+        theirs = [
+            [each.quantile(share) for share in shares] for each in (near.forecasts[0], far.forecasts[-1])
+        ]
+        points = [*(arima.forecast(AHEAD) for arima in arimas), [y]]  # a point's CRPS is its absolute error
+        rows.append(
+            [
+                (*errors(own[0].ppf(shares), first), *errors(own[-1].ppf(shares), last)),
+                (*errors(theirs[0], first), *errors(theirs[1], last)),
+                *(np.repeat([abs(first - point[0]), abs(last - point[-1])], 2) for point in points),
+            ]
+        )
+    markov, skater, *arima, naive = np.mean(rows, axis=0)
+    return np.array([markov, skater, np.fmin(*arima)]) / naive
+
+
+def accuracy(folder):
+    if folder:
+        columns = {
+            path.name: pl.read_csv(path, infer_schema_length=None)["value"]
+            for path in sorted(folder.glob("*.csv*"))
+        }
+        feeds = {
+            name.split(".")[0]: column.drop_nulls().cast(float).to_list() for name, column in columns.items()
+        }
+    else:
+        hours = np.arange(LENGTH)
+        feeds = {
+            "River's WaterFlow": [y for _, y in datasets.WaterFlow()],
+            "daily cycle": (3 * np.sin(hours * np.pi / 12) + processes.ar(0.8, LENGTH)).tolist(),
+            **{law: processes.simulate(law, LENGTH).tolist() for law in ("ar.9", "bimodal")},
+        }
+    print("\nErrors over the last value's: ours / skaters / SNARIMAX (the better of two, in hindsight)")
+    print(
+        f"{'':24}" + "".join(f"{f'{kind} at {step}':20}" for step in (1, AHEAD) for kind in ("CRPS", "MAE"))
+    )
+    tables = []
+    for name, values in feeds.items():
+        if len(values) > WARM_UP + 100:
+            tables.append(score(values[:LENGTH]))
+            show(name, tables[-1])
+    show("median", np.median(tables, axis=0))
+
+
+def show(name, table):
+    print(
+        f"{name:24}" + "".join(f"{'/'.join(f'{e:.2f}' for e in column):20}" for column in table.T), flush=True
+    )
+
+
+def coverage():
+    print(f"\nShare of the true process inside the 90% band, {AHEAD} steps ahead")
+    for law in processes.LAWS:
+        model, covered = MarkovForecaster(), []
+        for i, chunk in enumerate(np.split(processes.simulate(law, 12_000, 5), 60)):
+            model.learn_many(chunk)
+            if i >= 20:
+                low, high = model.forecast_dist(AHEAD)[-1].interval(0.9)
+                ends = futures(law, chunk[-1], AHEAD, 1_000, i)
+                covered.append(np.mean((low <= ends) & (ends <= high)))
+        print(f"{law:24}{np.mean(covered):.1%}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, help="a folder of CSV files, each with a `value` column")
+    folder = parser.parse_args().data
+    speed()
+    coverage()
+    accuracy(folder)
