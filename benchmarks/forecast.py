@@ -17,7 +17,7 @@ from tests import processes
 from tests.forecast.tools import futures
 
 AHEAD, LENGTH, WARM_UP = 12, 1_200, 400
-EVERY = 5  # readings between two scored forecasts
+EVERY = 7  # readings between two scored forecasts
 SHARES = (np.arange(20) + 0.5) / 20
 
 
@@ -74,9 +74,7 @@ def speed():
         far.learn_one(y)
     rival = microseconds(far.learn_one, values[:50])
     own = microseconds(model.forecast, [AHEAD] * 20)
-    print(
-        f"forecast({AHEAD})               {own:8.0f} µs; skaters, learning for {AHEAD} steps, {rival:.0f} µs"
-    )
+    print(f"forecast({AHEAD})               {own:8.0f} µs; skaters, k={AHEAD}, {rival:.0f} µs")
     print(f"forecast_dist({AHEAD})          {microseconds(model.forecast_dist, [AHEAD] * 3):8.0f} µs")
 
 
@@ -89,7 +87,7 @@ def errors(quantiles, y):
 def score(values):
     """For each model: CRPS and MAE at 1 step, then at AHEAD, as shares of the last value's."""
     ours, near, far = MarkovForecaster(), Skater(1), Skater(AHEAD)
-    arimas = [time_series.SNARIMAX(p=p, d=d, q=q) for p, d, q in ((3, 1, 1), (12, 0, 0))]
+    arimas = [time_series.SNARIMAX(p=p, d=d, q=q) for p, d, q in ((2, 0, 0), (3, 1, 1), (12, 0, 0))]
     rows, shares = [], [*SHARES.tolist(), 0.5]
     for i, y in enumerate(values[:-AHEAD]):
         for model in (ours, near, far, *arimas):
@@ -110,7 +108,7 @@ def score(values):
             ]
         )
     markov, skater, *arima, naive = np.mean(rows, axis=0)
-    return np.array([markov, skater, np.fmin(*arima)]) / naive
+    return np.array([markov, skater, np.fmin.reduce(arima)]) / naive
 
 
 def accuracy(folder):
@@ -129,7 +127,7 @@ def accuracy(folder):
             "daily cycle": (3 * np.sin(hours * np.pi / 12) + processes.ar(0.8, LENGTH)).tolist(),
             **{law: processes.simulate(law, LENGTH).tolist() for law in ("ar.9", "bimodal")},
         }
-    print("\nErrors over the last value's: ours / skaters / SNARIMAX (the better of two, in hindsight)")
+    print("\nErrors over the last value's: ours / skaters / SNARIMAX (the best of three, in hindsight)")
     print(
         f"{'':24}" + "".join(f"{f'{kind} at {step}':20}" for step in (1, AHEAD) for kind in ("CRPS", "MAE"))
     )
@@ -143,7 +141,9 @@ def accuracy(folder):
 
 def show(name, table):
     print(
-        f"{name:24}" + "".join(f"{'/'.join(f'{e:.2f}' for e in column):20}" for column in table.T), flush=True
+        f"{name:24}"
+        + "".join(f"{'/'.join(f'{e:.2f}' if e < 10 else '>10' for e in column):20}" for column in table.T),
+        flush=True,
     )
 
 

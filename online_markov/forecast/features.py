@@ -54,7 +54,7 @@ class Features:
         self.turn = np.zeros(1, np.int64)
 
     def read(self, x: Any) -> tuple[np.ndarray, dict[Hashable, float]]:
-        """The known features of `x` in order, and its new ones. Text and other non-numbers are passed over."""
+        """The known features of `x` in order, and its new ones. Text and the like is passed over."""
         if type(x) is not dict and not isinstance(x, Mapping):
             raise TypeError(f"x must be a dict of features or None, not {reprlib.repr(x)}")
         values, new = [ABSENT] * len(self.names), {}

@@ -61,7 +61,7 @@ class MarkovForecaster(Saved, Forecaster):
         self._features = Features()
 
     def learn_one(self, y: Any, x: Any = None, t: Any = None) -> None:
-        """Learn the reading `y`, with its features `x` (a dict) and its time `t`. None and NaN are missing."""
+        """Learn the reading `y`, with its dict of features `x` and its time `t`. None and NaN are missing."""
         if x is None and t is None and type(y) is float:
             model.step(self._record, y, math.nan, math.nan, True)
         else:
@@ -113,7 +113,7 @@ class MarkovForecaster(Saved, Forecaster):
     def sample_paths(
         self, horizon: int, size: int = 1, xs: Sequence[Any] | None = None, seed: Any = None
     ) -> np.ndarray:
-        """Random futures, as an array of `size` rows and `horizon` columns. `seed` may be a numpy Generator."""
+        """Random futures: `size` rows of `horizon` readings. `seed` may be a numpy Generator."""
         horizon = _check_horizon(horizon, xs)
         size = _as_count(size, "size", MOST_DRAWS // max(horizon, 1))
         return self._simulate(xs, paths.random_draws(horizon, size, seed)).T

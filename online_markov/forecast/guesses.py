@@ -8,8 +8,6 @@ anchor     the commonest value, such as no rain or full power
 
 import math
 
-import numpy as np
-
 from online_markov.forecast import history, linear
 from online_markov.forecast.context import LIMIT
 from online_markov.forecast.history import ago
@@ -144,7 +142,7 @@ def typical(misses: Record, sizes: Record) -> float:
 
 @inner
 def _find_analogues(past: Record, guess: Record, reach: float) -> None:
-    # The best match in each of several stretches of the history, weighted by how it compares with the best of all.
+    # The best match in each stretch of the history, weighted by how it compares with the best of all.
     last, stretch = ago(past, 1), min(past.count - 1, history.LENGTH) // NEIGHBOURS
     guess.analogue, guess.analogue_level, guess.discord = last, last, 0.0
     if stretch < 1:

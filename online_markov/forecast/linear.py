@@ -33,7 +33,7 @@ def predict(linear: Record, features: np.ndarray) -> float:
 def learn(
     linear: Record, features: np.ndarray, error: float, scale: float, memory: float, gain: np.ndarray
 ) -> None:
-    """Correct for one `error`, typically of size `scale`. `memory` is in readings; `gain` is working space."""
+    """Correct for one `error`, typically of size `scale`. `memory` is in readings; `gain` is scratch."""
     size, covariance = len(features), linear.covariance
     for j in range(size):
         gain[j] = 0.0

@@ -93,7 +93,7 @@ def _quadrature() -> tuple[np.ndarray, ...]:
     """Points that stand in for every node and tail: whose mass each takes, its share, its view, and its z."""
     rows = []
     offsets = (np.arange(16) + 0.5) / 16
-    shares = np.array(spline.weights(offsets))  # type: ignore[arg-type]
+    shares = np.transpose([spline.weights(offset) for offset in offsets])
     for k, (cells, view) in enumerate(zip(COLUMNS, VIEW_OF, strict=True)):
         z = np.sinh((2 * (np.arange(cells)[:, None] + offsets) / cells - 1) * REACH[view])
         mass, moment = np.zeros((2, cells + 3))

@@ -1,7 +1,7 @@
 """What the present moment says about the next reading's centre and scale, and about which views to trust.
 
-A few dozen bounded, unit-free cues feed one linear layer. Two outputs correct the linear prediction and the log
-of its typical miss; the rest tilt the log of each table's weight. All climb the log-likelihood's gradient.
+A few dozen bounded, unit-free cues feed one linear layer. Two outputs correct the linear prediction and
+the log of its typical miss; the rest tilt the log of each table's weight. All climb the log-likelihood.
 """
 
 import math
