@@ -71,8 +71,8 @@ def screenshot(folder, chromium):
 
     step, rng = np.arange(2_016), np.random.default_rng(3)
     values = 70 + 2 * np.sin(2 * np.pi * step / 288) + lfilter([1], [1, -0.7], rng.normal(0, 0.4, len(step)))
-    values[820] += 7
-    values[1_240:1_320] = values[1_240]
+    values[1_250] += 7
+    values[750:830] = values[750]
     values[1_720:] -= 6
     log, page, picture = folder / "boiler.csv", folder / "report.html", folder / "report.png"
     times = START + step * np.timedelta64(5, "m")

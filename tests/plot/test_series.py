@@ -42,7 +42,7 @@ def test_incidents_are_the_detectors_in_any_chunks(scored, size):
     detector, rows = scored
     series = Series(chunked(rows, size), detector.threshold, 1_000, 100)
     found = sorted((one.number, one.alarm["x"], one.end, one.reason) for one in series.incidents)
-    assert len(found) >= 2
+    assert len(found) >= 3
     assert found == [(one.number, one.start, one.end, one.reason) for one in detector.incidents]
     scores = [rows["score"][rows["incident"] == one.number].max() for one in series.incidents]
     assert [one.score for one in series.incidents] == scores == sorted(scores, reverse=True)
