@@ -19,6 +19,7 @@ from online_markov.io.batch import Batch
 from online_markov.io.rows import SILENT
 
 _WAIT = 0.1  # seconds, after which a quiet feed lets us look at the clock and at signals
+_BREATH = 0.01  # seconds between batches, each of which costs as much as a hundred messages
 _KEEPALIVE = 30  # seconds
 
 
@@ -94,7 +95,7 @@ class Watcher:
     def _step(self) -> None:
         self._taken = 0
         self._subscription.receive(_WAIT)
-        batch = self._messages.batch()
+        received, batch = time.monotonic(), self._messages.batch()
         self._silence.hear(set(batch.keys), self._subscription.live_seconds)
         # Skipped messages must be acknowledged too.
         self.scorer.unsaved += max(self._taken - len(batch), 0)
@@ -104,6 +105,8 @@ class Watcher:
             self.scorer.unsaved += len(silent)
         if self._subscription.stalled:
             self.scorer.checkpoint()
+        if self._taken:
+            time.sleep(max(0.0, received + _BREATH - time.monotonic()))
 
     def _report(self, keys: list[str]) -> None:
         """Write an alarm for each silent sensor. Its detector hears nothing of it."""
