@@ -183,7 +183,7 @@ class Fleet(Saved):
             self.close(checkpoint=False)
 
     def __getitem__(self, key: Key) -> MarkovDetector:
-        """A sensor's detector. Ask again after using other sensors: it may have gone to disk since."""
+        """A sensor's detector. Do not keep it: changes made after the fleet's next call may not be saved."""
         if key not in self:
             raise KeyError(key)
         return self._detector(as_key(key))

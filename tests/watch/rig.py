@@ -55,6 +55,7 @@ class Mosquitto:
         if ca_file:
             client.tls_set(str(ca_file))
         client.connect("127.0.0.1", self.port)
+        client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         while not client.is_connected():
             assert client.loop() == 0
         return client
