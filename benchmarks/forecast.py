@@ -66,9 +66,8 @@ def speed():
     own, rival = microseconds(ours, values), microseconds(theirs, values[:500])
     print(f"learn, predict and logpdf  {own:8.1f} µs; skaters {rival:.0f} µs, {rival / own:.0f}× as long")
     print(f"a 90% interval on top      {microseconds(with_interval, values) - own:8.1f} µs")
-    print(
-        f"learn_many, a reading      {microseconds(model.learn_many, [np.array(values)]) / len(values):8.1f} µs"
-    )
+    bulk = microseconds(model.learn_many, [np.array(values)]) / len(values)
+    print(f"learn_many, a reading      {bulk:8.1f} µs")
     far = Skater(AHEAD)
     for y in values[:200]:
         far.learn_one(y)
