@@ -100,26 +100,17 @@ def calibration(series: Series, threshold: float) -> Figure:
     """The share of readings with a p-value at or below each stated share, and the rate of alarms."""
     judged = series.judged
     least = np.log10(min(threshold, 1 / judged)) - 0.3
-    seen = (series.below > 0) & (np.log10(SHARES) > least)
     traces = [
         {
-            "name": "As stated",
+            "name": "Stated",
             "x": [10**least, 1],
             "y": [10**least, 1],
             "mode": "lines",
             "line": {"color": GREY, "dash": "dot", "width": 1},
             "hoverinfo": "skip",
         },
-        {
-            "name": "Odd readings",
-            "x": SHARES[seen],
-            "y": series.below[seen] / judged,
-            "customdata": np.column_stack([series.below, SHARES * judged])[seen].tolist(),
-            "mode": "lines+markers",
-            "line": {"color": BLUE},
-            "hovertemplate": "%{customdata[0]:,} readings had p ≤ %{x:.1~e}<br>"
-            "%{customdata[1]:,.2~r} expected<extra></extra>",
-        },
+        _shares("All readings", series.below, least, GREY if series.alarms else BLUE),
+        *[_shares("Outside incidents", series.below_outside, least, BLUE)] * bool(series.alarms),
         {
             "name": "Alarms",
             "x": [threshold] * bool(series.alarms),
@@ -147,6 +138,20 @@ def bulk(points: np.ndarray, margin: float) -> list[float]:
     low, high = float(points.min()), float(points.max())
     room = margin * (high - low or abs(high) or 1)
     return [low - room, high + room]
+
+
+def _shares(name: str, below: np.ndarray, least: float, colour: str) -> dict[str, Any]:
+    seen, total = (below > 0) & (np.log10(SHARES) > least), below[0]  # every p-value is at most 1
+    return {
+        "name": name,
+        "x": SHARES[seen],
+        "y": below[seen] / total,
+        "customdata": np.column_stack([below, SHARES * total])[seen].tolist(),
+        "mode": "lines+markers",
+        "line": {"color": colour},
+        "hovertemplate": "%{customdata[0]:,} readings had p ≤ %{x:.1~e}<br>"
+        "%{customdata[1]:,.2~r} expected<extra></extra>",
+    }
 
 
 def _line(column: str, hover: str, **look: Any) -> dict[str, Any]:

@@ -165,8 +165,8 @@ def _rate_note(series: Series, threshold: float) -> str:
         return "No reading was judged."
     return (
         f"{words.count(series.alarms, 'alarm')} in {words.count(series.judged, 'judged reading')}, where "
-        f"chance alone would raise about {words.rough(threshold * series.judged)}. A healthy sensor follows "
-        "the dotted line. Real faults lift the left end above it."
+        f"chance alone would raise about {words.rough(threshold * series.judged)}. The curves count odd "
+        "readings: a healthy sensor follows the dotted line, and faults lift the left end."
     )
 
 

@@ -55,13 +55,15 @@ class Series:
         of each 2**k, so a viewer may thin them further. A gap lies between two rows with no value.
     judged, below
         The number of readings after warm-up, and of those with a p-value of at most each of SHARES.
+    below_outside
+        The same, for readings outside incidents.
     """
 
     def __init__(
         self, chunks: Callable[[], Iterable[np.ndarray]], threshold: float, points: int, listed: int
     ) -> None:
         self.present = self.judged = self.alarms = 0
-        self.below = np.zeros(len(SHARES), np.int64)
+        self.below, self.below_outside = np.zeros((2, len(SHARES)), np.int64)
         episodes = _episodes(map(self._count, _present(chunks())), threshold)
         self.incidents = heapq.nlargest(listed, episodes, key=lambda episode: episode.score)
 
@@ -82,11 +84,12 @@ class Series:
 
     def _count(self, chunk: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         rows, _ = chunk
-        p_values = np.sort(rows["p_value"][rows["ready"]])
         self.present += len(rows)
-        self.judged += len(p_values)
+        self.judged += int(rows["ready"].sum())
         self.alarms += int(rows["alarm"].sum())
-        self.below += np.searchsorted(p_values, SHARES, "right")
+        outside = rows["ready"] & (rows["incident"] == 0)
+        for below, which in (self.below, rows["ready"]), (self.below_outside, outside):
+            below += np.searchsorted(np.sort(rows["p_value"][which]), SHARES, "right")
         return chunk
 
 

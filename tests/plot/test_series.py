@@ -54,6 +54,8 @@ def test_counts_leave_out_missing_readings_and_warm_up(scored):
     p_values = rows["p_value"][rows["ready"] & np.isfinite(rows["value"])]
     assert (series.present, series.judged, series.alarms) == (19_998, len(p_values), rows["alarm"].sum())
     assert series.below.tolist() == [(p_values <= share).sum() for share in SHARES]
+    outside = rows["p_value"][rows["ready"] & np.isfinite(rows["value"]) & (rows["incident"] == 0)]
+    assert series.below_outside.tolist() == [(outside <= share).sum() for share in SHARES]
     assert len(series.incidents) == 2
 
 
