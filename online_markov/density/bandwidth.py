@@ -115,7 +115,8 @@ def correction(counts: Counts, kernel: Kernel, widths: np.ndarray) -> np.ndarray
         slopes, bend = (wider - narrower)[fair] / 2, (2 * now - wider - narrower)[fair].mean()
         error = slopes.std() / math.sqrt(len(slopes)) * (1 if counts.rebinnable else 2)
         slope = slopes.mean() - min(max(slopes.mean(), -error), error)
-        factors[axis] = _STEP ** min(max(slope / max(bend, error, 1e-3), -1.5), 1.5)
+        widest = 1.5 if fair.mean() > 0.9 else 0.0  # a wider kernel would gain only by an atom's spill
+        factors[axis] = _STEP ** min(max(slope / max(bend, error, 1e-3), -1.5), widest)
     return factors
 
 

@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from online_markov.density.counts import STRAY
 from online_markov.density.learner import WIDEST, Learner
 from online_markov.density.settings import as_count
 from online_markov.distribution import as_points, plain
-from online_markov.grid.tiles import MARGIN, OWNED
+from online_markov.grid.tiles import MARGIN, OWNED, Tiles
 from online_markov.inputs import as_reading
 
 MOST_STATES = 1500
+_FARTHEST = 1e308
 _RESTART = 0.01  # pairs' worth of the marginal density in each row, so that no state is a trap
 
 
@@ -24,9 +26,10 @@ class Chain:
     far from all that were learned.
     """
 
+    @np.errstate(over="ignore")
     def __init__(self, learner: Learner, last: float) -> None:
         tiles, widths = learner.counts.tiles, learner.smoothing.widths
-        if not (tiles.keys[:, 1] != MARGIN).any():
+        if not tiles.counts[tiles.keys[:, 1] != MARGIN].any():
             raise ValueError("the model has learned no pair yet, so it has no dynamics")
         self._last, self._origin = last, tiles.origin
         self.spacing, self._places = _place_states(learner)
@@ -118,22 +121,26 @@ class Chain:
 
 def _place_states(learner: Learner) -> tuple[float, np.ndarray]:
     """The spacing of the states, and their places in multiples of it: all that lie near a learned reading."""
-    tiles, widths = learner.counts.tiles, learner.smoothing.widths
-    pairs = tiles.keys[:, 1] != MARGIN
-    filled = tiles.counts[pairs] != 0
-    spacing, values = max(min(widths[:2]) / 2, max(widths[:2]) / 16), []
-    for axis in range(2):
-        slots, lines = np.nonzero(filled.any(axis=2 - axis))
-        with np.errstate(over="ignore"):
-            values.append(np.unique(tiles.keys[pairs, axis][slots] * OWNED + lines) * tiles.cell[axis])
-    found = np.concatenate(values)
+    tiles, widths = learner.counts.tiles, learner.smoothing.widths[:2]
+    masses = learner.counts.tile_masses() * (tiles.keys[:, 1] != MARGIN)
+    spacing, found = max(min(widths) / 2, max(widths) / 16), _filled_nodes(tiles, masses > 0)
+    spare_strays = masses[masses < STRAY].sum() < 0.1 * masses.sum()
     while True:
-        pad = math.ceil(min(learner.kernel.reach, 4) * max(widths[:2]) / spacing) + 1
+        pad = math.ceil(min(learner.kernel.reach, 4) * (max(widths) / spacing)) + 1
         near = np.unique(np.round(found[np.abs(found) / 2.0**52 < spacing] / spacing))
         places = np.unique(near[:, None] + np.arange(-pad, pad + 1))
-        if not len(places):
-            spacing *= 2
-        elif len(places) > MOST_STATES:
-            spacing *= 1.25
-        else:
+        if 0 < len(places) <= MOST_STATES:
             return spacing, places
+        if spare_strays:  # wild readings go before the resolution does
+            spare_strays, found = False, _filled_nodes(tiles, masses >= STRAY)
+        else:
+            spacing *= 1.25
+
+
+def _filled_nodes(tiles: Tiles, chosen: np.ndarray) -> np.ndarray:
+    """How far from the origin lie the nodes, of either axis, that have counts in the chosen tiles."""
+    filled, found = tiles.counts[chosen] != 0, []
+    for axis in range(2):
+        slots, lines = np.nonzero(filled.any(axis=2 - axis))
+        found.append(np.unique(tiles.keys[chosen, axis][slots] * OWNED + lines) * tiles.cell[axis])
+    return np.clip(np.concatenate(found), -_FARTHEST, _FARTHEST)

@@ -11,12 +11,12 @@ from online_markov.grid.tiles import BATCHES, MARGIN, OWNED, REACH, SIDE, TILE_B
 from online_markov.state import State, conform, require
 
 FINEST, COARSEST = 2.0**-1020, 2.0**1020  # cells whose reciprocals are floats too
-FIXED_BYTES = (LOG_SIZE + SAMPLE_SIZE) * ENTRY.itemsize + 60_000  # with room for kernels and Python objects
+FIXED_BYTES = 260_000  # the log, the sample, kernels and Python objects, with room to spare
 
 _OCTAVES = 8
 _SHARPEST = 1.6  # the least bandwidth that reads accurately, in the cells a pair was binned with
 _BLURRED, _DROPPED = 0.3, 0.1  # shares of the pairs that may be so, for the sake of the rest
-_STRAY = 2.5  # pairs in a tile that is not worth its memory
+STRAY = 2.5  # pairs in a tile that is not worth its memory
 _FADED = 1e-6
 
 
@@ -110,7 +110,7 @@ class Counts:
         tally.squared_mass /= weight * weight
         self.dropped /= weight
         self._set_sample(self.moves[self.moves["weight"] > 1e-3])
-        if (faded := self._tile_masses() < _FADED).any():
+        if (faded := self.tile_masses() < _FADED).any():
             self.tiles = self.tiles.without(faded)
 
     def merged(self, other: "Counts") -> "Counts":
@@ -211,13 +211,14 @@ class Counts:
     def _capacity(self, used: int) -> int:
         return max(min(2 * used + 8, self.most_tiles), used + 2)
 
-    def _tile_masses(self) -> np.ndarray:
+    def tile_masses(self) -> np.ndarray:
+        """The pairs in each tile, in units of the newest."""
         return np.abs(self.tiles.counts).sum(axis=(1, 2)) / self.tally.weight
 
     def _drop_strays(self) -> None:
         """Scattered wild readings take a tile each. Dropping those spares the resolution of all the rest."""
-        masses = self._tile_masses()
-        strays = masses < _STRAY
+        masses = self.tile_masses()
+        strays = masses < STRAY
         dropped = self.dropped + masses[strays & (self.tiles.keys[:, 1] != MARGIN)].sum() * self.tally.weight
         if strays.sum() > len(strays) / 3 and dropped < _DROPPED * self.tally.mass:
             self.tiles, self.dropped = self.tiles.without(strays), float(dropped)

@@ -19,6 +19,7 @@ WIDEST = 256.0  # cells in a bandwidth, which bounds the cost of a query
 _SETTLING = 8  # moves after which one wild reading cannot sway a review
 _SHORTEST_GAP = 512  # pairs between reviews when the half-life is short
 _FIRST_CHECKED = 100  # moves from which the data correct the rule of thumb
+_LONGEST_UNCHECKED = 10_000  # moves, when the half-life is shorter
 _NOTHING = 1e-5  # of one pair at x: about where the kernel is cut
 _TINY, _HUGE = 2.0**-1018, 2.0**1022
 
@@ -62,17 +63,19 @@ class Learner:
 
     def learn_pair(self, x: float, y: float) -> None:
         counts = self.counts
-        if self.varies:  # a user's function may fail, which `learn_pairs` undoes
-            self.learn_pairs((np.array([x]), np.array([y])))
-        elif _learn_pair.call(counts.tallies, counts.tiles.arrays, counts.log, counts.sample, x, y):
+        if self.varies:
+            self._smoothing = None
+            if self._is_due(1, x != y):  # a user's function may fail, which `learn_pairs` undoes
+                return self.learn_pairs((np.array([x]), np.array([y])))
+        if _learn_pair.call(counts.tallies, counts.tiles.arrays, counts.log, counts.sample, x, y):
             self._tend()
 
     def learn_pairs(self, *chunks: tuple[np.ndarray, np.ndarray]) -> None:
         """Learn all the chunks of (x, y), or none if a bandwidth function raises."""
         counts, before = self.counts, None
         if self.varies:
-            self._smoothing = None
-            if self._is_due(sum(len(y) for _, y in chunks), chunks):
+            self._smoothing, pairs = None, sum(len(y) for _, y in chunks)
+            if self._is_due(pairs, pairs):
                 before = copy.deepcopy((counts, self.findings))
         try:
             for x, y in chunks:
@@ -140,14 +143,10 @@ class Learner:
         require(((found.factor >= 2**-6) & (found.factor <= 2**4)).all(), "bandwidth")
         require(((found.sharpest >= 1) & (found.sharpest <= 2 * WIDEST)).all(), "bandwidth")
 
-    def _is_due(self, pairs: int = 0, chunks: tuple[tuple[np.ndarray, np.ndarray], ...] = ()) -> bool:
-        """Whether a review is due, or may be once these chunks are learned."""
-        n, moves, _, _, review_n, review_moves, *_ = self.counts.tallies.item()
-        if n + pairs >= review_n:
-            return n + pairs > 0
-        return (
-            moves + pairs >= review_moves and moves + sum((x != y).sum() for x, y in chunks) >= review_moves
-        )
+    def _is_due(self, more_pairs: int = 0, more_moves: int = 0) -> bool:
+        tally = self.counts.tallies
+        n, moves = tally["n"][0] + more_pairs, tally["moves"][0] + more_moves
+        return bool(n > 0 and (n >= tally["review_n"][0] or moves >= tally["review_moves"][0]))
 
     def _tend(self) -> None:
         tiles = self.counts.tiles
@@ -161,6 +160,7 @@ class Learner:
         x, y = self.rule(n) if self.rule else chosen.tolist()
         return x, y, self.marginal_rule(n)[0] if self.marginal_rule else x
 
+    @np.errstate(over="ignore")  # what overflows is clipped
     def _review(self) -> None:
         counts, found, tally = self.counts, self.findings[0], self.counts.tally
         self._smoothing = None
@@ -190,9 +190,10 @@ class Learner:
         # A repeated value is as wide as the rounding that made it.
         least = np.maximum(scales.resolution / math.sqrt(12), max(abs(scales.level) * 2.0**-52, _TINY))
         thumb = np.maximum(thumb, least)
-        found.chosen = np.maximum(thumb * found.factor, least)
+        found.chosen = np.clip(thumb * found.factor, least, _HUGE)
         tally = counts.tally
-        if tally.sampled < _FIRST_CHECKED or tally.moves - found.checked < 0.8 * tally.moved_mass:
+        history = min(tally.moves, max(tally.moved_mass, _LONGEST_UNCHECKED))
+        if tally.sampled < _FIRST_CHECKED or tally.moves - found.checked < 0.8 * history:
             return
         for _ in range(3 if counts.tally.logged >= 0 else 1):
             self._resolve()
@@ -201,9 +202,9 @@ class Learner:
             change[(widths < found.sharpest) & (change < 1)] = 1.0  # the grid cannot try narrower ones
             before = found.chosen.copy()
             found.factor = np.clip(np.maximum(before * change, least) / thumb, 2**-6, 2**4)
-            found.chosen = np.maximum(thumb * found.factor, least)
+            found.chosen = np.clip(thumb * found.factor, least, _HUGE)
             if np.abs(np.log(found.chosen / before)).max() < 0.3:
-                found.checked = tally.moves  # settled: skip a review, unless pairs fade fast
+                found.checked = tally.moves  # settled, so the next review can skip this
                 break
 
     def _resolve(self) -> None:

@@ -41,15 +41,16 @@ def check_markov(values: Any) -> MarkovCheck:
     # Among triples with a like middle, the step in and the step out are independent if the feed is Markov.
     # Products of their scores are then uncorrelated in time, so their sum is normal with a plain variance.
     total, squares = np.zeros(9), np.zeros((9, 9))
-    ordered = triples[np.argsort(triples[:, 1], kind="stable")]
-    for group in np.array_split(ordered, int(math.sqrt(len(triples)) / 4)):
-        before, now, after = group.T
-        explained = np.c_[np.ones(len(now)), _scores(now)]
-        scores = np.c_[_scores(before - now), _scores(after - now)]
-        left = scores - explained @ np.linalg.lstsq(explained, scores, rcond=1e-9)[0]
-        products = (left[:, :3, None] * left[:, None, 3:]).reshape(-1, 9)
-        total += products.sum(axis=0)
+    for group in np.array_split(np.argsort(triples[:, 1], kind="stable"), int(math.sqrt(len(triples)) / 4)):
+        before, now, after = triples[np.sort(group)].T
+        basis, sizes, _ = np.linalg.svd(np.c_[np.ones(len(now)), _scores(now)], full_matrices=False)
+        basis = basis[:, sizes > 1e-9 * sizes[0]]
+        into, out = (s - basis @ (basis.T @ s) for s in (_scores(before - now), _scores(after - now)))
+        products = (into[:, :, None] * out[:, None, :]).reshape(-1, 9)
         squares += products.T @ products
+        # One visit's step out is tied to the next visit's step in, and the fit leaks that into the products.
+        leak = (basis[1:] * basis[:-1]).sum(axis=1, keepdims=True)
+        total += products.sum(axis=0) + ((leak * into[1:]).T @ out[:-1]).ravel()
     variances, directions = np.linalg.eigh(squares)
     kept = variances > 1e-6 * max(variances[-1], 1.0)  # a feed of few values has fewer than nine
     statistic = float(((total @ directions[:, kept]) ** 2 / variances[kept]).sum())

@@ -45,7 +45,7 @@ def build(model: Any) -> Learner:
     if isinstance(model.bandwidth, PowerSchedule) and model.bandwidth.power >= 0.5:
         raise ValueError(f"bandwidth needs a power below 1/2, or q_n diverges, not {model.bandwidth.power}")
     context = _BYTES_PER_LAG * model.lag
-    memory = as_count(model.max_memory, "max_memory", 2 * 10**9, 400_000 + context) - context
+    memory = as_count(model.max_memory, "max_memory", 2 * 10**9, 500_000 + context) - context
     size = as_count(256 if model.grid_size is None else model.grid_size, "grid_size", 4_096, 2)
     if model.bounds is None and model.grid_size is not None:
         raise ValueError("grid_size needs bounds=(low, high); without both, the grid follows the data")

@@ -22,7 +22,7 @@ AREA = SIDE * SIDE
 BATCHES = LOST = SIDE - 1
 MARGIN = 2**62 + 123_456_789  # the column of a margin tile
 REACH = 2**60  # nodes on either side of the origin
-TILE_BYTES = 8 * AREA + 48  # with its key and its share of the index
+TILE_BYTES = 8 * AREA + 100  # with its key and its share of the index
 
 # Halving the resolution is exact. Doubling it inverts that filter, up to the seventh moment.
 _COARSEN = np.array([1, 4, 6, 4, 1]) / 8
