@@ -25,8 +25,14 @@ def coverage(label, draw, x, x_next, p, t, runs, **settings):
     hits = []
     for seed in range(runs):
         model = learned(draw(seed), **settings)
-        bands = model.marginal_interval(x), model.joint_interval(x, x_next), model.transition_interval(x, x_next)
-        hits.append([np.mean((low <= f) & (f <= high)) for (low, high), f in zip(bands, (p, p * t, t), strict=True)])
+        bands = (
+            model.marginal_interval(x),
+            model.joint_interval(x, x_next),
+            model.transition_interval(x, x_next),
+        )
+        hits.append(
+            [np.mean((low <= f) & (f <= high)) for (low, high), f in zip(bands, (p, p * t, t), strict=True)]
+        )
     print(f"  {label:34}", *(f"{share:7.1%}" for share in np.mean(hits, axis=0)), flush=True)
 
 
@@ -53,9 +59,15 @@ def dynamics():
     rng, points = np.random.default_rng(0), np.linspace(-4, 4, 161)
     for phi in (0.5, 0.95):
         chain = learned(processes.ar(phi, 200_000)).chain()
-        found = {f"{k} steps": (chain.transition(1.0, points, k), processes.ar_transition(phi, 1.0, points, k)) for k in (1, 5, 20)}
+        found = {
+            f"{k} steps": (chain.transition(1.0, points, k), processes.ar_transition(phi, 1.0, points, k))
+            for k in (1, 5, 20)
+        }
         found["stationary"] = chain.stationary(points), processes.gauss(points)
-        print(f"  AR({phi})", *(f"{name} {abs(got - want).max() / want.max():.1%}," for name, (got, want) in found.items()))
+        print(
+            f"  AR({phi})",
+            *(f"{name} {abs(got - want).max() / want.max():.1%}," for name, (got, want) in found.items()),
+        )
         x, crossed = np.zeros(200_000), np.zeros(200_000, bool)
         for _ in range(20):
             x = phi * x + np.sqrt(1 - phi**2) * rng.standard_normal(len(x))

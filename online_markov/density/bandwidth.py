@@ -10,16 +10,15 @@ import numpy as np
 
 from online_markov.density.counts import Counts
 from online_markov.density.kernels import Kernel
-from online_markov.grid.smooth import pair_sums
+from online_markov.grid.smooth import as_read, pair_sums
 from online_markov.inputs import as_reading
 
 Rule = Callable[[float], tuple[float, float]]
 
-_LARGEST = 1e307  # differences of such readings are still floats
 _SPAN_PER_SD = 1.117  # the mean of `_spans` for a normal law
+_LARGEST_QUARTER = np.finfo(float).max / 4
 _STEP = 1.5  # the ratio between bandwidths that are compared
 _TESTED = 512
-_TWO_SPLINES = np.array([1, 120, 1191, 2416, 1191, 120, 1]) / 5040  # binning then reading, at whole lags
 
 
 @dataclass(frozen=True)
@@ -70,22 +69,22 @@ class Scales:
     """Robust measures of a feed, from a sample of its moves. Up to a tenth of them may be wild."""
 
     def __init__(self, moves: np.ndarray) -> None:
-        x, y = np.clip(moves["x"], -_LARGEST, _LARGEST), np.clip(moves["y"], -_LARGEST, _LARGEST)
+        x, y = moves["x"] / 4, moves["y"] / 4  # so that no difference overflows
         order, steps = np.argsort(x), np.sort(y - x)
         xs, ys = x[order], np.sort(y)
-        self.level, self.spread = _middle(ys)
-        self.drift, self.step = _middle(steps)
+        self.level, self.spread = _whole(_middle(ys))
+        self.drift, self.step = _whole(_middle(steps))
 
         # Moves that start alike differ by the noise alone, whatever the shape of the mean.
         noise = min(_deviation(steps), _deviation(ys), _deviation(np.sort(np.diff(y[order]))) / math.sqrt(2))
         spans_x, spans_y = _spans(xs), _spans(ys)
         both = (spans_x > 0) & (spans_y > 0)
-        with np.errstate(over="ignore"):  # x may be another quantity, in other units
-            ratio = _quantile(np.sort(spans_x[both] / spans_y[both]), 0.5) if both.sum() >= 8 else 1.0
-        self.noise = np.array([min(noise * min(ratio, _LARGEST), _LARGEST), noise])
+        # x may be another quantity, in other units.
+        ratio = _quantile(np.sort(spans_x[both] / spans_y[both]), 0.5) if both.sum() >= 8 else 1.0
+        self.noise = _whole([noise and noise * ratio, noise])
 
         small_step = _quantile(np.sort(np.abs(steps)), 0.25)
-        self.resolution = np.array([_resolution(v, small_step) for v in (xs, ys)])
+        self.resolution = _whole([_resolution(v, small_step) for v in (xs, ys)])
 
 
 def correction(counts: Counts, kernel: Kernel, widths: np.ndarray) -> np.ndarray:
@@ -129,7 +128,8 @@ def _core(taps: np.ndarray) -> np.ndarray:
 
 def _peak(taps: np.ndarray) -> float:
     """What a pair adds to the kernel sum at its own place."""
-    return float(np.convolve(taps, _TWO_SPLINES)[len(taps) // 2 + 3])
+    kernel = as_read(taps)
+    return float(kernel[len(kernel) // 2])
 
 
 def _is_atom(values: np.ndarray) -> np.ndarray:
@@ -137,6 +137,10 @@ def _is_atom(values: np.ndarray) -> np.ndarray:
     _, which, times = np.unique(values, return_inverse=True, return_counts=True)
     padded = np.concatenate([[1], times, [1]])
     return (times > 4 * np.maximum(padded[:-2], padded[2:]))[which]
+
+
+def _whole(quarters: Any) -> np.ndarray:
+    return 4 * np.clip(quarters, -_LARGEST_QUARTER, _LARGEST_QUARTER)
 
 
 def _quantile(ordered: np.ndarray, share: float) -> float:

@@ -64,8 +64,10 @@ class Counts:
         """The least bandwidth that the grid can give on each axis, in cells."""
         if self.pinned:
             return np.ones(2)
-        at_least = self.coarser[:, ::-1].cumsum(axis=1)
-        return _SHARPEST * 2.0 ** (at_least > _BLURRED * self.tally.mass).sum(axis=1)
+        # Pairs binned with wider cells hold it up, but less as their share falls.
+        shares = self.coarser[:, ::-1].cumsum(axis=1)[:, ::-1] / (_BLURRED * max(self.tally.mass, 1.0))
+        holds = 2.0 ** np.arange(1, _OCTAVES + 1) * np.cbrt(np.minimum(shares, 1)) * (shares > 0.1)
+        return _SHARPEST * holds.max(axis=1, initial=1.0)
 
     def resolve(self, cell: np.ndarray) -> None:
         """Make cells no wider than `cell` and not much narrower, as far as the past and the memory allow."""

@@ -111,14 +111,14 @@ class TransitionDensity(Saved, base.AnomalyDetector):
 
     def learn_many(self, values: Any, t: Any = None) -> None:
         """Learn a list, array or series in order, or a data frame with the columns `on` and `given`."""
-        readings = as_readings(_column(values, self.on))
+        readings = as_readings(self._column(values, self.on))
         if self.given is None:
             head = readings[: self.lag]
             chunks = [
                 (np.array(self._recent)[: len(head)], head),
                 (readings[: -self.lag], readings[self.lag :]),
             ]
-        elif (column := _column(values, self.given)) is values:
+        elif (column := self._column(values, self.given)) is values:
             raise TypeError(f"with given=, pass a data frame with the columns {self.on!r} and {self.given!r}")
         elif len(before := as_readings(column)) != len(readings):
             raise ValueError(f"{self.on!r} has {len(readings)} readings but {self.given!r} has {len(before)}")
@@ -238,6 +238,21 @@ class TransitionDensity(Saved, base.AnomalyDetector):
 
         return models.density(self, change)
 
+    def _column(self, values: Any, name: Hashable | None) -> Any:
+        """A column of a data frame or of a dict of columns. Anything else is a column already."""
+        if not isinstance(values, Mapping) and not hasattr(type(values), "columns"):
+            return values
+        names = list(values if isinstance(values, Mapping) else values.columns)
+        if name is None and len(names) == 1:
+            return values[names[0]]
+        if name in names:
+            return values[name]
+        if name is not None and names and self.n:  # seen before, so this is an outage and not a slip
+            return np.full(len(values[names[0]]), np.nan)
+        raise ValueError(
+            f"the columns are {names}; " + ("name one with on=" if name is None else f"none is {name!r}")
+        )
+
     def _given(self, x: Any) -> float:
         if type(x) is not dict and not isinstance(x, Mapping):
             raise TypeError(f"with given=, pass a dict with {self.on!r} and {self.given!r}, not {x!r}")
@@ -289,16 +304,3 @@ class TransitionDensity(Saved, base.AnomalyDetector):
 
 def _pair(x: Any, x_next: Any) -> tuple[np.ndarray, np.ndarray]:
     return as_points(x), as_points(x_next, "x_next")
-
-
-def _column(values: Any, name: Hashable | None) -> Any:
-    """A column of a data frame or of a dict of columns. Anything else is a column already."""
-    if not isinstance(values, Mapping) and not hasattr(type(values), "columns"):
-        return values
-    names = list(values if isinstance(values, Mapping) else values.columns)
-    if name is None and len(names) == 1:
-        return values[names[0]]
-    if name not in names:
-        problem = "name one with on=" if name is None else f"none is {name!r}"
-        raise ValueError(f"the columns are {names}; {problem}")
-    return values[name]

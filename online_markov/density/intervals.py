@@ -11,7 +11,7 @@ from statistics import NormalDist
 import numpy as np
 
 from online_markov.density.learner import Learner
-from online_markov.grid.smooth import SPLINE_VARIANCE, batch_sums
+from online_markov.grid.smooth import SPLINE_VARIANCE, as_read, batch_sums
 
 Band = tuple[np.ndarray, np.ndarray]
 
@@ -53,7 +53,7 @@ class Intervals:
 
     def transition(self, x: np.ndarray, y: np.ndarray) -> Band:
         q, p = self.learner.pair_sums(x, y, self.taps_x, self.taps_y), self._marginal(x)[0]
-        squares = self.learner.x_sums(x, self.taps_x**2)
+        squares = self.learner.x_sums(x, as_read(self.taps_x) ** 2)
         low, high = _band(q / p, self.z**2 * self.weight * _ROUGHNESS / self.width[1] * squares / p**2)
         unknown = ((p <= 0) | (squares <= 0)) & ~np.isnan(q)
         return np.where(unknown, 0.0, low / self.cell[1]), np.where(unknown, np.inf, high / self.cell[1])

@@ -39,6 +39,9 @@ _FOUND = layout(
 )
 _learn_pair = Direct(steps.learn_pair)
 
+# The feed's level, spread, drift and step, and what one pair adds to the kernel sum at its own x.
+Measures = tuple[float, float, float, float, float]
+
 
 class Smoothing(NamedTuple):
     """The bandwidths in use, for x, for x' and for p_n alone, and the taps of each."""
@@ -47,7 +50,7 @@ class Smoothing(NamedTuple):
     x: np.ndarray
     y: np.ndarray
     p: np.ndarray
-    fallback: tuple[float, float, float, float]  # level, spread, drift, step
+    fallback: Measures
 
 
 class Learner:
@@ -109,14 +112,15 @@ class Learner:
                 limits = zip(wanted, (cell_x, cell_y, cell_x), sharpest[[0, 1, 0]].tolist(), strict=True)
                 x, y, p = (min(max(h, cell * least), cell * WIDEST, _HUGE) for h, cell, least in limits)
             else:
-                (x, y, p), cell_x, cell_y = wanted, max(wanted), wanted[1]
+                x, y, p = (min(max(h, _TINY), _HUGE) for h in wanted)
+                cell_x, cell_y = max(x, p), y
             taps = self.kernel.taps(x / cell_x)
             self._smoothing = Smoothing(
                 (x, y, p),
                 taps,
                 self.kernel.taps(y / cell_y),
                 taps if p == x else self.kernel.taps(p / cell_x),
-                (level, max(spread, y), drift, max(step, y)),
+                (level, max(spread, y), drift, max(step, y), min(cell_x / x, 1.0) / math.sqrt(2 * math.pi)),
             )
         return self._smoothing
 

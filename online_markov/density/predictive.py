@@ -8,7 +8,7 @@ import sys
 
 import numpy as np
 
-from online_markov.density.learner import Learner
+from online_markov.density.learner import Learner, Measures
 from online_markov.distribution import Distribution
 from online_markov.grid import smooth
 from online_markov.grid.calls import Direct
@@ -19,7 +19,6 @@ from online_markov.jit import compiled, inner
 _MAX = sys.float_info.max
 _FAR = 30  # spreads from the bulk, beyond which one pair is too wild to count in a moment
 
-Scales = tuple[float, float, float, float]  # level, spread, drift, step
 Cauchy = tuple[float, float, float]  # share, centre, scale
 Fallback = tuple[Cauchy, Cauchy]
 # The lattice; nodes, in runs with zeros at both ends; their masses; the mass before each; the fallback.
@@ -47,7 +46,7 @@ class Predictive(Distribution):
         nodes = np.repeat(columns * OWNED - pad - places, lengths) + np.arange(lengths.sum())
         line = np.bincount((places[:, None] + pad + np.arange(SIDE)).ravel(), sums.ravel(), len(nodes))
         masses = np.maximum(np.convolve(line, smoothing.y, "same"), 0.0)
-        prior = _prior(learner.counts.tallies, smoothing.x, x)
+        prior = _prior(learner.counts.tallies, smoothing.fallback, x)
         total = float(masses.sum() + prior)
         masses /= total
         fallback = _fallback(smoothing.fallback, x, float(prior / total))
@@ -89,14 +88,15 @@ class Predictive(Distribution):
 
 
 @inner
-def _prior(tallies: np.ndarray, taps: np.ndarray, x: float) -> float:
+def _prior(tallies: np.ndarray, measures: Measures, x: float) -> float:
     """What one new pair at x would add to the kernel sum."""
-    return tallies[0].weight * (1.0 if math.isnan(x) else max(taps[len(taps) // 2], 1 / len(taps)))
+    _, _, _, _, peak = measures
+    return tallies[0].weight * (1.0 if math.isnan(x) else peak)
 
 
 @inner
-def _fallback(scales: Scales, x: float, share: float) -> Fallback:
-    level, spread, drift, step = scales
+def _fallback(measures: Measures, x: float, share: float) -> Fallback:
+    level, spread, drift, step, _ = measures
     if math.isnan(x):
         return (0.0, level, step), (share, level, spread)
     ratio = min(max(step / spread, 1e-6), 1e6)  # the shorter its steps, the less a feed is drawn back
@@ -128,17 +128,17 @@ def _surprise(
     tiles: Arrays,
     taps_x: np.ndarray,
     taps_y: np.ndarray,
-    scales: Scales,
+    measures: Measures,
     x: float,
     y: float,
 ) -> float:
     """-Predictive(x).logpdf(y), from the few tiles around (x, y)."""
     across, line = np.empty(len(taps_x) + 3), np.empty(smooth.line_length(taps_y))
     rows = smooth.spread(tiles, x, taps_x, across)
-    prior = _prior(tallies, taps_x, x)
+    prior = _prior(tallies, measures, x)
     total = smooth.row_sum(tiles, across, rows, line) + prior
     mass = smooth.pair_sum(tiles, across, rows, y, taps_y, line, 0.0) / total
-    return -_log_density(mass, tiles[0][0].cell[1], _fallback(scales, x, prior / total), y)
+    return -_log_density(mass, tiles[0][0].cell[1], _fallback(measures, x, prior / total), y)
 
 
 surprise = Direct(_surprise)

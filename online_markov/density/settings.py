@@ -1,6 +1,5 @@
 """The settings of a TransitionDensity: checked, and turned to and from saved state."""
 
-import math
 import numbers
 import reprlib
 from typing import Any
@@ -22,9 +21,9 @@ _BYTES_PER_LAG = 33  # a float in a deque
 def as_count(value: Any, name: str, most: int, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a whole number, not {reprlib.repr(value)}")
-    if not least <= float(value) <= most or value % 1:
+    if value < least or not value <= most or value % 1:
         raise ValueError(f"{name} must be a whole number from {least:,} to {most:,}, not {value!r}")
-    return math.floor(value)
+    return int(float(value))
 
 
 def check_feature(key: Any, name: str) -> None:

@@ -20,10 +20,12 @@ class Direct:
     Every call must therefore pass the same types as the first.
     """
 
+    call: Callable[..., Any]
+
     def __init__(self, function: Any) -> None:
         def first(*args: Any) -> Any:
             types = tuple(map(numba.typeof, args))
             self.call = function.compile(types) if hasattr(function, "compile") else function
             return self.call(*args)
 
-        self.call: Callable[..., Any] = first
+        self.call = first

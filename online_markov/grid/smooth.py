@@ -15,6 +15,12 @@ from online_markov.grid.vectors import add_rows
 from online_markov.jit import compiled
 
 SPLINE_VARIANCE = 2 / 3  # what binning and reading add, in cells², and taps must leave out
+_TWO_SPLINES = np.array([1, 120, 1191, 2416, 1191, 120, 1]) / 5040  # binning then reading, at whole lags
+
+
+def as_read(taps: np.ndarray) -> np.ndarray:
+    """The kernel that these taps amount to, once binning and reading have widened them."""
+    return np.convolve(taps, _TWO_SPLINES)
 
 
 @inlined

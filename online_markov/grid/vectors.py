@@ -14,7 +14,7 @@ from numba.extending import intrinsic, overload
 from online_markov.grid.spline import Weights, add_pair
 
 ROW = 20
-_OPTIONS = {"_nrt": False, "forceinline": True}
+_OPTIONS: Any = {"_nrt": False, "forceinline": True}
 
 
 def add_block(counts: np.ndarray, at: int, across: Weights, along: Weights, mass: float) -> None:
@@ -31,9 +31,9 @@ def add_rows(line: np.ndarray, shares: np.ndarray, rows: np.ndarray) -> None:
 def _compile_add_block(counts: Any, at: Any, across: Any, along: Any, mass: Any) -> Any:
     def vectorised(counts: Any, at: int, across: Weights, along: Weights, mass: float) -> None:
         for i in range(4):
-            _add_four(counts, at + i * ROW, mass * across[i], along)
+            _add_four(counts, at + i * ROW, mass * across[i], along)  # type: ignore[call-arg]
 
-    return add_block if numba.core.config.BOUNDSCHECK else vectorised
+    return add_block if numba.config.BOUNDSCHECK else vectorised  # type: ignore[attr-defined]
 
 
 @overload(add_rows, jit_options=_OPTIONS, strict=False)
@@ -41,7 +41,7 @@ def _compile_add_rows(line: Any, shares: Any, rows: Any) -> Any:
     def checked(line: Any, shares: Any, rows: Any) -> None:
         if len(line) < ROW or len(rows) < len(shares) * ROW:
             raise IndexError("rows out of range")
-        _add_rows(line, shares, rows)
+        _add_rows(line, shares, rows)  # type: ignore[call-arg]
 
     return checked if line.layout == shares.layout == rows.layout == "C" else None
 
