@@ -59,15 +59,15 @@ class Messages:
         if options.time_format:
             self._times.read(pl.Series([""]))  # so that a format that cannot be used is refused now
         self._fields = functools.lru_cache(256)(self._find_fields)
-        self._rows: list[tuple[str, str, str, float]] = []  # key, time, value, arrival
+        self._rows: list[tuple[str, str, str, float, int]] = []  # key, time, value, arrival, packet
 
     @property
     def sensors(self) -> int:
         return len(self._known)
 
-    def take(self, topic: str, payload: bytes) -> None:
+    def take(self, topic: str, payload: bytes, packet: int = 0) -> None:
         try:
-            self._take(topic, payload)
+            self._rows += [(*_checked(*cells), time.time(), packet) for cells in self._read(topic, payload)]
         except _Unusable as why:
             self._skip(f"messages skipped {why}", topic, payload[:100].decode(errors="replace"))
 
@@ -75,7 +75,7 @@ class Messages:
         """The readings taken since the last call."""
         if not self._rows:
             return Batch()
-        (keys, stamps, cells, arrivals), self._rows = zip(*self._rows, strict=True), []
+        (keys, stamps, cells, arrivals, packets), self._rows = zip(*self._rows, strict=True), []
         values, unread = self._numbers.read(pl.Series(cells, dtype=pl.String))
         times = self._times.read(pl.Series(stamps, dtype=pl.String)).copy()
         keep = np.ones(len(keys), bool)
@@ -92,9 +92,10 @@ class Messages:
                     self._known.add(keys[row])
                 elif keys[row] not in self._known:
                     keep[row] = self._skip("readings skipped past --max-sensors", keys[row], cells[row])
-        return Batch(np.array(keys, object), times, values)[keep]
+        return Batch(np.array(keys, object), times, values, np.array(packets))[keep]
 
-    def _take(self, topic: str, payload: bytes) -> None:
+    def _read(self, topic: str, payload: bytes) -> list[tuple[str, str, str]]:
+        """The key, time and value of each reading in a message, as text."""
         if len(payload) > LARGEST:
             raise _Unusable(f"for being over {LARGEST:,} bytes")
         try:
@@ -104,7 +105,7 @@ class Messages:
         if not text:
             raise _Unusable("for being empty")
         if not text.startswith("{"):
-            return self._add(topic, "", text.strip('"'))
+            return [(topic, "", text.strip('"'))]
         if type(record := decode(text)) is not dict:
             raise _Unusable("for not being valid JSON")
         try:
@@ -114,15 +115,7 @@ class Messages:
         fields = self._fields(tuple(cells))
         stamp = " ".join([cells[path] for path in fields.time])
         key = "/".join([topic, *[cells[path] for path in fields.key]])
-        for path, ending in fields.value:
-            self._add(key + ending, stamp, cells[path])
-
-    def _add(self, key: str, stamp: str, cell: str) -> None:
-        if len(key) > LONGEST_KEY or "\n" in key or "\r" in key:
-            raise _Unusable(f"for a key with a line break or over {LONGEST_KEY:,} characters")
-        if len(stamp) > _LONGEST_CELL or len(cell) > _LONGEST_CELL:
-            raise _Unusable(f"for a time or value of over {_LONGEST_CELL} characters")
-        self._rows.append((key, stamp, cell, time.time()))
+        return [(key + ending, stamp, cells[path]) for path, ending in fields.value]
 
     def _find_fields(self, paths: tuple[Path, ...]) -> _Fields:
         options, names = self._options, {".".join(path): path for path in paths}
@@ -158,6 +151,14 @@ class Messages:
         if str(count := self.tally.counts[why]).rstrip("0") == "1":
             log.warning("%s: %s so far, the last on %s: %s", why, f"{count:,}", show(where), show(text))
         return False
+
+
+def _checked(key: str, stamp: str, cell: str) -> tuple[str, str, str]:
+    if len(key) > LONGEST_KEY or "\n" in key or "\r" in key:
+        raise _Unusable(f"for a key with a line break or over {LONGEST_KEY:,} characters")
+    if len(stamp) > _LONGEST_CELL or len(cell) > _LONGEST_CELL:
+        raise _Unusable(f"for a time or value of over {_LONGEST_CELL} characters")
+    return key, stamp, cell
 
 
 def _plain_time(paths: tuple[Path, ...]) -> list[Path]:

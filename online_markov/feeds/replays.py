@@ -15,28 +15,41 @@ from online_markov.fleet.keys import group
 from online_markov.io.batch import Batch
 from online_markov.state import StateError
 
-_RECENT_PAGES = 64  # four times as many readings as MQTT can leave unacknowledged
+_RECENT_PAGES = 64  # two prints each, for twice as many readings as MQTT can leave unacknowledged
 _AGREEMENT = 4  # a replay has more than this many matches for each time that comes with another value
 _ENOUGH = 64  # readings that identify the opening of a streak that is too long to see whole
 
 
 class Redeliveries:
-    """For a broker: drops a reading with the key, time and value of a recent one. With no time, none."""
+    """For a broker: drops a reading with the key, time and value of a recent one. With no time, none.
+
+    A sensor that has sent two values under one time outpaces its clock, so it may well send equal ones.
+    At its present time, those are dropped only if the packet's number is the same too.
+    """
 
     def __init__(self, fleet: Fleet) -> None:
-        self._journal = Journal(fleet, "delivered", _RECENT_PAGES)
+        self._fleet, self._journal = fleet, Journal(fleet, "delivered", _RECENT_PAGES)
         self._order = deque(self._journal.read().tolist())
         self._recent = set(self._order)
+        self._clocks: dict[str, tuple[float, bool]] = {}  # unsaved: the last time, and whether times repeat
 
     def fresh(self, batch: Batch) -> Batch:
-        timed = np.flatnonzero(np.isfinite(batch.times))
+        marks = prints(batch)
+        packet_marks = marks if batch.packets is None else mix(marks ^ batch.packets.astype(np.uint64))
         keep, new = np.ones(len(batch), bool), []
-        for row, mark in zip(timed.tolist(), prints(batch)[timed].tolist(), strict=True):
-            if mark in self._recent:
+        rows = zip(batch.keys, batch.times.tolist(), marks.tolist(), packet_marks.tolist(), strict=True)
+        for row, (key, time, mark, packet_mark) in enumerate(rows):
+            if math.isnan(time):
+                continue
+            last, coarse = self._clocks.get(key) or self._fleet.get_note(("clock", key), (math.nan, False))
+            if packet_mark in self._recent or (mark in self._recent and not (coarse and time == last)):
                 keep[row] = False
             else:
-                self._recent.add(mark)
-                new.append(mark)
+                self._clocks[key] = time, coarse or time == last
+            for each in mark, packet_mark:
+                if each not in self._recent:
+                    self._recent.add(each)
+                    new.append(each)
         self._order.extend(new)
         while len(self._order) > PAGE * _RECENT_PAGES:
             self._recent.discard(self._order.popleft())
@@ -45,6 +58,9 @@ class Redeliveries:
 
     def save(self) -> None:
         self._journal.save()
+        for key, clock in self._clocks.items():
+            self._fleet.set_note(("clock", key), clock)
+        self._clocks.clear()
 
 
 @dataclasses.dataclass

@@ -21,7 +21,9 @@ _SMALLEST_WINDOW = 10  # some brokers leave only a few messages unacknowledged, 
 
 
 class Subscription:
-    """Hands each message to `take(topic, payload)`, reconnecting as needed.
+    """Hands each message to `take(topic, payload, packet)`, reconnecting as needed.
+
+    `packet` is the message's id, which stays the same if the broker sends it again.
 
     The socket is read only inside `receive`, so a burst waits with the broker and not in our memory.
     With a `session` name, the broker also keeps what arrives while we are away.
@@ -31,7 +33,7 @@ class Subscription:
         self,
         broker: Broker,
         topic: str,
-        take: Callable[[str, bytes], None],
+        take: Callable[[str, bytes, int], None],
         session: str | None = None,
         resumed: bool = False,
         old_topics: Sequence[str] = (),
@@ -161,7 +163,8 @@ class Subscription:
     def _on_message(self, _: mqtt.Client, __: Any, message: mqtt.MQTTMessage) -> None:
         if message.qos:
             self._held.append(message.mid)
-        self._take(message.topic, bytes(message.payload))
+        packet = message.mid if message.qos else random.getrandbits(63)  # at QoS 0 none is sent twice
+        self._take(message.topic, bytes(message.payload), packet)
 
     def _on_disconnect(self, _: mqtt.Client, __: Any, flags: Any, reason: Any, ___: Any) -> None:
         self._held.clear()  # on the next connection these ids may mean other messages

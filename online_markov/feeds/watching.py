@@ -87,10 +87,10 @@ class Watcher:
             self._publisher.wait()
         self._silence.note()
 
-    def _take(self, topic: str, payload: bytes) -> None:
+    def _take(self, topic: str, payload: bytes, packet: int) -> None:
         self._taken += 1
         if not self._publisher or topic != self._publisher.topic:  # our own rows are no readings
-            self._messages.take(topic, payload)
+            self._messages.take(topic, payload, packet)
 
     def _step(self) -> None:
         self._taken = 0

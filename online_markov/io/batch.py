@@ -13,9 +13,11 @@ class Batch:
     keys: np.ndarray = field(default_factory=lambda: np.empty(0, object))  # of str; "" for a lone sensor
     times: np.ndarray = field(default_factory=lambda: np.empty(0))  # epoch seconds; NaN for none
     values: np.ndarray = field(default_factory=lambda: np.empty(0))  # NaN where missing
+    packets: np.ndarray | None = None  # from a broker: a number that stays the same when it sends one again
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, rows: Any) -> "Batch":
-        return Batch(self.keys[rows], self.times[rows], self.values[rows])
+        packets = None if self.packets is None else self.packets[rows]
+        return Batch(self.keys[rows], self.times[rows], self.values[rows], packets)

@@ -86,6 +86,26 @@ def test_a_reading_sent_twice_is_learned_once_but_a_clock_may_repeat(mosquitto, 
     assert "already seen: 1," in watcher.log
 
 
+def test_a_sensor_that_outpaces_its_clock_keeps_its_equal_readings_across_a_kill(mosquitto, watch, tmp_path):
+    values = [1, 2, *np.random.default_rng(0).integers(3, size=98).tolist()]
+    messages = [("plant/a", {"time": 1_700_000_000 + i // 10, "value": x}) for i, x in enumerate(values)]
+    broker = mosquitto()
+    watcher = watch(broker.url()).ready()
+    broker.publish(messages[:45])
+    watcher.wrote(45).process.send_signal(signal.SIGSTOP)
+    broker.publish(messages[45:55])
+    watcher.stop(signal.SIGKILL)
+    watcher = watch(broker.url(), "--checkpoint-every", "1h").ready()
+    broker.publish(messages[55:58])
+    watcher.reached(1_700_000_005)
+    broker.stop()  # it will send again what has been learned but not acknowledged
+    broker.start()
+    watcher.said("watching", 2)
+    broker.publish([*messages[58:], *readings([99], "plant/b")])
+    assert watcher.reached(1_700_000_099).stop() == 0
+    assert learned(tmp_path) == {"plant/a": 100, "plant/b": 1}
+
+
 def test_skipped_messages_are_counted_and_acknowledged(mosquitto, watch):
     broker = mosquitto()
     watcher = watch(broker.url()).ready()

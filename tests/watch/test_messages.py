@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from online_markov import Fleet
 from online_markov.feeds.messages import Messages
+from online_markov.feeds.replays import Redeliveries
 from online_markov.feeds.scoring import Scorer
 from online_markov.io.base import InputError, ReadOptions
 from online_markov.io.rows import RowWriter
@@ -106,7 +107,7 @@ def test_a_flood_of_bad_messages_is_logged_briefly(caplog):
 
 def test_a_time_format_that_cannot_be_used_is_refused_at_the_start():
     with pytest.raises(InputError, match="--time-format"):
-        Messages(ReadOptions(time_format="%Y-%m-%d %H"))
+        Messages(ReadOptions(time_format="%Y-%m-%d %I:%M"))
 
 
 LEAVES = st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters(), max_size=8)
@@ -127,3 +128,18 @@ def test_every_payload_ends_as_a_row_or_a_count(payloads):
     Scorer(Fleet(), RowWriter(out, "jsonl")).score(batch)
     assert np.isfinite(batch.times).all()
     assert out.getvalue().count(b"\n") + messages.tally.counts.total() == len(payloads)
+
+
+def test_equal_readings_within_a_tick_are_told_from_packets_sent_again():
+    fleet, kept = Fleet(), []
+    # Each is (packet, time, value). The second run starts with packets that the broker sends again.
+    for run in (
+        [(1, 0, 5), (2, 0, 5), (3, 0, 6), (4, 0, 6)],
+        [(2, 0, 5), (4, 0, 6), (5, 0, 6), (6, 1, 6), (7, 0, 5)],
+    ):
+        messages, sieve = Messages(ReadOptions()), Redeliveries(fleet)
+        for packet, t, value in run:
+            messages.take("a", json.dumps({"t": T + t, "value": value}).encode(), packet)
+        kept += sieve.fresh(messages.batch()).packets.tolist()
+        sieve.save()
+    assert kept == [1, 3, 4, 5, 6]
