@@ -68,8 +68,8 @@ def require_fit(log: Feed, fleet: Fleet) -> None:
         )
     # A lone column of readings is no part of its sensors' keys, so a state remembers which it was.
     if len(log.value_names) == 1 and (name := fold(log.value_names[0])):
-        learned = fleet.notes.setdefault("column", name)
-        if learned != name:
+        learned, fleet.notes["column"] = fleet.notes.get("column", name), name
+        if learned != name and len(fleet):
             raise InputError(
                 f"{fleet.store} has learned the column {show(learned)}, not {show(name)}. "
                 "Give each column a state of its own, or the column its old name"

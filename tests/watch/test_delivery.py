@@ -118,9 +118,9 @@ def test_skipped_messages_are_counted_and_acknowledged(mosquitto, watch):
     assert "skipped" not in watcher.log
 
 
-def test_a_new_topic_replaces_the_old_one(mosquitto, watch):
+def test_a_wrong_topic_and_field_can_be_corrected(mosquitto, watch):
     broker = mosquitto()
-    watch(broker.url("old")).ready().stop()
+    watch(broker.url("old"), "--value", "typo").ready().stop()
     watcher = watch(broker.url("new")).ready()
     broker.publish(readings([1], "old") + readings([2], "new"))
     assert [row["key"] for row in watcher.wrote(1).rows()] == ["new"]
