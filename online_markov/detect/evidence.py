@@ -102,8 +102,11 @@ def _signals(channel: Record, reading: Record) -> None:
     paired = 1.0 if frame.gap == 0 else math.nan
     signals[kinds.SURPRISE] = -math.log(frame.density)
     signals[kinds.MISS] = paired * abs(y - frame.predicted) / sizes.error
-    signals[kinds.LEVEL] = (y - channel.home) / channel.unit
-    signals[kinds.TREND] = (y - channel.baseline) / channel.unit
+    # A pulse that came at this point of earlier periods too is no change of level.
+    pulse = frame.seasonal - now.local_mean if engine.season.period > 0 else 0.0
+    due = abs(pulse) > 6 * channel.unit and abs(y - frame.seasonal) < 0.5 * abs(pulse)
+    signals[kinds.LEVEL] = (y - due * pulse - channel.home) / channel.unit
+    signals[kinds.TREND] = (y - due * pulse - channel.baseline) / channel.unit
     signals[kinds.SEASON] = (y - frame.profile) / sizes.spread
     signals[kinds.UNSEASONAL] = abs(signals[kinds.SEASON])
     signals[kinds.ECHO] = (y - frame.seasonal) / sizes.spread if engine.season.period > 0 else math.nan

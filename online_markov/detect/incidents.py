@@ -12,7 +12,7 @@ from online_markov.detect.verdict import (
     SPIKE,
     STUCK,
 )
-from online_markov.forecast.history import ago
+from online_markov.forecast.history import LENGTH, ago
 from online_markov.jit import Record, inner, layout
 
 KEPT = 32  # latest incidents remembered
@@ -23,6 +23,9 @@ REVIEW = 12  # readings after which a jump shows what it was
 EVENT = layout(
     active="?",
     reported="?",
+    scheduled="?",  # it is like the two events before it, and as far from the last as that was from its own
+    start="i8",
+    interval="i8",  # readings since the start of the event before
     age="i8",  # readings since it began, or since its alarm
     odd="i8",  # readings in it beyond the threshold
     calm="i8",
@@ -49,9 +52,12 @@ INCIDENT = layout(
 
 
 @inner
-def begin(event: Record, channel: Record, reading: Record, index: int) -> None:
+def begin(event: Record, channel: Record, reading: Record, index: int, position: int) -> None:
     """Start an event at an odd reading of the channel numbered `index`."""
     now, sizes = channel.engine.context, channel.engine.scales
+    interval, earlier = position - event.start, event.jump if index == event.channel else 0.0
+    on_time = 2 * CALM < interval < LENGTH and abs(interval - event.interval) <= 0.02 * interval
+    event.start, event.interval = position, interval if earlier else 0
     event.active, event.reported, event.channel = True, False, index
     event.age = event.calm = event.displaced = event.rough = 0
     event.reason, event.noise = _diagnose(channel, reading), sizes.error
@@ -63,6 +69,7 @@ def begin(event: Record, channel: Record, reading: Record, index: int) -> None:
     elif not _jumped(channel, reading):
         event.level = now.local_mean
     event.jump, event.largest = reading.y - event.level, 0.0
+    event.scheduled = on_time and earlier != 0 and 0.5 < event.jump / earlier < 1.5
 
 
 @inner
@@ -79,6 +86,8 @@ def is_new(event: Record, channel: Record, reading: Record, index: int, threshol
 @inner
 def matters(event: Record, reading: Record, direction: int, min_deviation: float) -> bool:
     """Whether the user wants to hear of an event, judged at one of its odd readings."""
+    if event.scheduled:
+        return False
     if event.reason in (STUCK, QUIETER) or (direction == 0 and min_deviation == 0):
         return True
     deviation = reading.y - event.level

@@ -17,7 +17,7 @@ DECAY = 1.0  # nats a bin, beyond a value
 MEMORY = 10_000  # readings, for the centre and spread
 HALF_LIFE = 20_000  # readings, for the counts
 FADE_EVERY = 64
-ONE_OFF, HABIT = 0.0005, 200.0
+ONE_OFF, HABIT = 0.0015, 200.0
 
 RANK = layout(centre="f8", spread="f8", count="i8", above=("f4", BINS))
 _KERNEL = np.exp(-DECAY * np.maximum(np.arange(-BINS, BINS), 0)).astype(np.float32)

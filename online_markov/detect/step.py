@@ -122,7 +122,7 @@ def _watch(judge: Record, channels: Record, readings: Record, oddest: int, verdi
     event, rate = judge.event, alarm_rate(judge, channels[oddest])
     odd = verdict.p_value <= rate
     if odd and not event.active:
-        incidents.begin(event, channels[oddest], readings[oddest], oddest)
+        incidents.begin(event, channels[oddest], readings[oddest], oddest, judge.position)
         event.odd = 0
     elif odd:
         sharpest = oddest
@@ -132,7 +132,7 @@ def _watch(judge: Record, channels: Record, readings: Record, oddest: int, verdi
                 sharpest = i
         threshold = math.log(len(channels) / rate)
         if incidents.is_new(event, channels[sharpest], readings[sharpest], sharpest, threshold):
-            incidents.begin(event, channels[sharpest], readings[sharpest], sharpest)
+            incidents.begin(event, channels[sharpest], readings[sharpest], sharpest, judge.position)
     if not event.active:
         return
 
