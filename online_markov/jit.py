@@ -46,5 +46,5 @@ def _digest(layer: str) -> str:
     paths = [
         path for name in (layer, *_BUILT_ON.get(layer, ())) for path in sorted(root.glob(f"{name}/*.py"))
     ]
-    sources = [source for path in paths if b"numpy" in (source := path.read_bytes()) or b".jit" in source]
+    sources = [path.read_bytes() for path in paths]
     return f"{zlib.crc32(b''.join(sources)):08x}"

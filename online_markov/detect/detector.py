@@ -3,7 +3,7 @@
 import datetime as dt
 import math
 import reprlib
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -15,10 +15,13 @@ from online_markov.detect.relations import MEMBER
 from online_markov.detect.verdict import REASONS, VERDICT, Incident, Verdict, Verdicts, as_verdict
 from online_markov.forecast.engine import initialise
 from online_markov.forecast.settings import check_engine, check_numbers, parse_period
+from online_markov.grid.calls import Direct
 from online_markov.inputs import as_duration, as_reading, as_readings, as_time, as_times
 from online_markov.state import Saved, State, conform, require
 
 _FIRST_ROW = np.zeros(1, np.int64)
+_NOTHING = (0.0, 1.0, False, False, 0, *[math.nan] * 4, 0, 0)  # the verdict when there is no channel yet
+_run_one = Direct(step.run)
 
 
 class MarkovDetector(base.AnomalyDetector, Saved):
@@ -58,6 +61,7 @@ class MarkovDetector(base.AnomalyDetector, Saved):
         period: float | str | dt.timedelta | None = "auto",
         on: Any = None,
     ) -> None:
+        self._judge = np.zeros(1, step.JUDGE)
         self.false_alarm_rate = false_alarm_rate
         self.direction = direction
         self.min_deviation = min_deviation
@@ -67,11 +71,9 @@ class MarkovDetector(base.AnomalyDetector, Saved):
             False  # while True, readings are judged and the context moves on, but nothing is learned
         )
 
-        self._judge = np.zeros(1, step.JUDGE)
-        self._apply_settings()
         self._judge["calibration"]["gaps"] = calibration.FIRST_GAPS
         self._period = parse_period(period)
-        self._names: dict[Hashable, int] = {}
+        self._name_channels(())
         self._channels, self._members = np.zeros(0, CHANNEL), np.zeros(0, MEMBER)
         self._inverse = np.zeros((1, 1))
         self._time, self._out = np.zeros(1), np.zeros(1, VERDICT)
@@ -79,7 +81,11 @@ class MarkovDetector(base.AnomalyDetector, Saved):
 
     def score_one(self, x: Any, t: Any = None) -> float:
         """The severity that `update` would give this reading. The model does not change."""
-        return self._out.item(0)[0] if self._one(x, t, step.SCORE, False) else 0.0
+        return self._one(x, t, step.SCORE, False)[0]
+
+    def judge_one(self, x: Any, t: Any = None, band: bool = False) -> Verdict:
+        """The whole verdict that `update` would give this reading. The model does not change."""
+        return as_verdict(self._one(x, t, step.SCORE, band), self._labels)
 
     def learn_one(self, x: Any, t: Any = None) -> None:
         self._one(x, t, step.LEARN, False)
@@ -90,8 +96,7 @@ class MarkovDetector(base.AnomalyDetector, Saved):
 
     def update(self, x: Any, t: Any = None, band: bool = False) -> Verdict:
         """Judge a reading, then learn it. `band` asks for `low` and `high` even without an alarm."""
-        self._one(x, t, step.LEARN, band)
-        return as_verdict(self._out.item(0), self.channels or (None,))
+        return as_verdict(self._one(x, t, step.LEARN, band), self._labels)
 
     def update_many(self, values: Any, t: Any = None, band: bool = False) -> Verdicts:
         """`update` for each item of a list, array or series, or each row of a frame or dict of columns."""
@@ -152,31 +157,57 @@ class MarkovDetector(base.AnomalyDetector, Saved):
 
         return models.detector(self)
 
-    def _one(self, x: Any, t: Any, mode: int, band: bool) -> bool:
-        """One reading through the step. False if there was nothing to score."""
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("period", "on") and name in vars(self):
+            raise AttributeError(
+                f"{name} cannot change once a detector is made; use clone({{{name!r}: ...}})"
+            )
+        if name == "false_alarm_rate":
+            self._judge["rate"], self._judge["rate_per_second"] = settings.parse_rate(value)
+        elif name == "direction":
+            self._judge["direction"] = settings.parse_direction(value)
+        elif name == "min_deviation":
+            self._judge["min_deviation"] = settings.parse_deviation(value)
+        super().__setattr__(name, value)
+
+    @property
+    def _mutable_attributes(self) -> set[str]:
+        return {"false_alarm_rate", "direction", "min_deviation"}
+
+    def _one(self, x: Any, t: Any, mode: int, band: bool) -> tuple[Any, ...]:
+        """One reading through the step: the fields of its verdict."""
         self._time[0] = as_time(self._needed(t))
-        names = self._names
+        row, names = self._row, self._names
         if type(x) is not dict and not isinstance(x, Mapping):
             x = {self._sole_channel(): x}
-        if self.on is not None or x.keys() <= names.keys():
-            row = [_reading(x.get(name), name) for name in names]
-        else:
-            given = {name: _reading(value, name) for name, value in x.items()}
-            if mode != step.SCORE:  # a new channel is still warming up, so it cannot move the score
-                self._add_channels(given)
-            row = [given.get(name, math.nan) for name in self._names]
-        if not row:
-            self._out[0] = (0.0, 1.0, False, False, 0, *[math.nan] * 4, 0, 0)
-            return False
-        self._run(np.array([row]), self._time, _FIRST_ROW, self._out, mode, band)
-        return True
+        if self.on is None and not x.keys() <= names.keys():
+            x = {name: _reading(value, name) for name, value in x.items()}
+            if mode != step.SCORE:  # a new channel would be warming up, so a query can leave it out
+                self._add_channels(x)
+                row, names = self._row, self._names
+            elif None in names and len(x) == 1:
+                x = {None: x.popitem()[1]}
+        if not names:
+            return _NOTHING
+        for name, i in names.items():
+            value = x.get(name)
+            row[0, i] = value if type(value) is float else _reading(value, name)
+        self._run(row, self._time, _FIRST_ROW, self._out, mode, band, _run_one.call)
+        return self._out.item(0)
 
     def _run(
-        self, table: np.ndarray, times: np.ndarray, rows: np.ndarray, out: np.ndarray, mode: int, band: bool
+        self,
+        table: np.ndarray,
+        times: np.ndarray,
+        rows: np.ndarray,
+        out: np.ndarray,
+        mode: int,
+        band: bool,
+        run: Callable[..., None] = step.run,
     ) -> None:
         if self.frozen:
             mode = min(mode, step.ADVANCE)
-        step.run(
+        run(
             self._judge,
             self._channels,
             self._members,
@@ -218,6 +249,9 @@ class MarkovDetector(base.AnomalyDetector, Saved):
         new = [name for name in names if name not in self._names]
         if not new:
             return
+        if None in self._names and len(new) == 1:  # warmed up on bare numbers, and now given dicts
+            self._name_channels(new)
+            return
         known, count = len(self._names), len(self._names) + len(new)
         if count > settings.MOST_CHANNELS:
             raise ValueError(f"{count} channels are more than {settings.MOST_CHANNELS}; use a Fleet, or on=")
@@ -227,13 +261,11 @@ class MarkovDetector(base.AnomalyDetector, Saved):
         channels[:known] = self._channels
         initialise(channels["engine"][known:], *self._period)
         self._channels, self._members, self._inverse = channels, members, np.zeros((count + 1, count + 1))
-        self._names.update((name, known + i) for i, name in enumerate(new))
+        self._name_channels([*self._names, *new])
 
-    def _apply_settings(self) -> None:
-        judge = self._judge[0]
-        judge.rate, judge.rate_per_second = settings.parse_rate(self.false_alarm_rate)
-        judge.direction = settings.parse_direction(self.direction)
-        judge.min_deviation = settings.parse_deviation(self.min_deviation)
+    def _name_channels(self, names: Iterable[Hashable]) -> None:
+        self._names = {name: i for i, name in enumerate(names)}
+        self._labels, self._row = tuple(self._names) or (None,), np.zeros((1, len(self._names)))
 
     def _state(self) -> State:
         params = self._get_params()
@@ -254,13 +286,14 @@ class MarkovDetector(base.AnomalyDetector, Saved):
         model, names = cls(**state["settings"]), state["names"]
         require(len(set(names)) == len(names) and model.channels in ((), names), "channel names")
         model.frozen, count = bool(state["frozen"]), len(names)
-        model._names = {name: i for i, name in enumerate(names)}
+        model._name_channels(names)
         model._judge = judge = conform(state["judge"], step.JUDGE, (1,))
         model._channels = channels = conform(state["channels"], CHANNEL, (count,))
         model._members = conform(state["members"], MEMBER, (count,))
         model._inverse = conform(state["inverse"], np.float64, (count + 1, count + 1))
-        model._apply_settings()
+        model.mutate({name: getattr(model, name) for name in model._mutable_attributes})
         check_engine(channels["engine"])
+        require((judge["calibration"]["gaps"] > 0).all() and (channels["unit"] >= 0).all(), "scale")
         for array in (channels, model._members, model._inverse, judge["calibration"], judge["event"]):
             check_numbers(array)
         for records in (judge["event"], judge["incidents"]):
@@ -270,6 +303,4 @@ class MarkovDetector(base.AnomalyDetector, Saved):
 
 
 def _reading(value: Any, channel: Hashable) -> float:
-    if type(value) is float:
-        return value
     return as_reading(value, "a reading" if channel is None else f"channel {channel!r}")

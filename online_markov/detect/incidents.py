@@ -101,25 +101,25 @@ def follow(event: Record, channel: Record, reading: Record) -> None:
     """Take in a reading of the event's channel, and revise the reason."""
     event.largest = max(event.largest * 0.97, abs(reading.y - reading.frame.predicted))
     if 0 < event.age <= REVIEW:
-        stayed = (reading.y - event.level) / event.jump > 0.5
-        event.displaced += stayed
-        event.rough += (
-            event.age > 2 and abs(reading.y - channel.engine.context.last) > 3 * channel.engine.scales.step
-        )
+        step = abs(reading.y - channel.engine.context.last)
+        event.displaced += event.jump != 0 and (reading.y - event.level) / event.jump > 0.5
+        event.rough += event.age > 2 and step > 3 * channel.engine.scales.step
     if event.age == REVIEW and event.reason in (SPIKE, NOISIER):
-        if event.displaced >= REVIEW - 1 and event.rough < 3:
-            event.reason = LEVEL_SHIFT
+        if event.displaced >= REVIEW - 1:
+            event.reason = LEVEL_SHIFT if event.reason == SPIKE or event.rough else DRIFT
         elif event.rough >= 3:
             event.reason = NOISIER
-    if event.reason != STUCK and reading.signals[kinds.REPEATS] >= REVIEW:
-        if evidence.strongest(reading, kinds.REPEATS) > 10:
-            event.reason = STUCK
+    if reading.signals[kinds.REPEATS] >= REVIEW and evidence.strongest(reading, kinds.REPEATS) > 10:
+        event.reason = STUCK
     event.age += 1
 
 
 @inner
 def _jumped(channel: Record, reading: Record) -> bool:
-    return reading.sudden > 6 and abs(reading.y - reading.frame.predicted) > 3 * channel.engine.scales.error
+    """Whether this very reading is the departure, rather than a slow change that it completes."""
+    miss = abs(reading.y - reading.frame.predicted)
+    most = miss > 0.7 * abs(reading.y - channel.baseline)
+    return miss > 3 * channel.engine.scales.error and (reading.sudden > 6 or most)
 
 
 @inner

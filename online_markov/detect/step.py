@@ -44,25 +44,23 @@ def run(
     band: bool,
 ) -> None:
     """Judge `values[rows]`, one column a channel, into `out[rows]`. With SCORE, nothing else changes."""
-    count, judge = len(channels), judges[0]
+    if mode == SCORE:
+        judges = judges.copy()
+    count = len(channels)
     readings, work = np.zeros(count, READING), np.empty((2, count + 1))
     forecasts = np.empty(1, _SNAPSHOT)
     for row in rows:
-        verdict = out[row]
+        judge, verdict = judges[0], out[row]  # here, because a record does not keep its array alive
         for i in range(count):
             _forecast(channels[i].engine, readings[i], values[row, i], times[row])
         if count > 1:
             relations.measure(readings, members, inverse, work)
         oddest, severity, pooled = _weigh(channels, readings)
-        smoothed = judge.smoothed + (min(severity, 20.0) - judge.smoothed) / SCORE_MEMORY
         verdict.score, verdict.p_value, verdict.alarm = 0.0, 1.0, False
         if oddest >= 0:
-            verdict.score = severity + smoothed
+            judge.smoothed += (min(severity, 20.0) - judge.smoothed) / SCORE_MEMORY
+            verdict.score = severity + judge.smoothed
             verdict.p_value = calibration.p_value(judge.calibration, pooled)
-        if mode == SCORE:
-            continue
-        if oddest >= 0:
-            judge.smoothed = smoothed
             _watch(judge, channels, readings, oddest, verdict, times[row])
             if mode == LEARN:
                 calibration.learn(judge.calibration, pooled, judge.event.odd * judge.event.active)
@@ -71,6 +69,8 @@ def run(
             snapshot.take(channels[verdict.channel].engine, readings[verdict.channel].frame, forecasts[0])
             verdict.low = min(snapshot.quantile(forecasts[0], (1 - BAND) / 2), verdict.expected)
             verdict.high = max(snapshot.quantile(forecasts[0], (1 + BAND) / 2), verdict.expected)
+        if mode == SCORE:
+            continue
 
         judge.position += 1
         for i in range(count):

@@ -77,7 +77,7 @@ def nearest_distances(history: Record) -> tuple[float, float]:
 def find_period(history: Record, current: int) -> int:
     """The shortest lag at which the feed clearly repeats, or 0. A tie keeps the current period."""
     slow = history.slow
-    stop = min(2 * history.count // 3, LENGTH - 2)
+    stop = min(history.count // 2 + 8, LENGTH - 2)
     best, depth, total, kept = 0, 0.0, 0.0, 0.0
     for i in range(max(stop, 0)):
         total += slow[i]
@@ -86,7 +86,7 @@ def find_period(history: Record, current: int) -> int:
             # A few cycles may match by chance, but seldom much better than at the lags close by.
             beside = min(slow[max(i - 8, 0)], slow[min(i + 8, stop)])
             sharp = (1 - slow[i] / beside) * math.sqrt(min(history.count - i, 4000)) > 5
-            if dip < 0.1 + (0.0 if sharp else min((i + 1) / history.count, 0.3)):
+            if dip < 0.1 + (0.0 if sharp else min((i + 1) / min(history.count, 6000), 0.4)):
                 continue
             if i + 1 == current:
                 kept = dip

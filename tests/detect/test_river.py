@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+from river import evaluate, metrics, preprocessing
+
+from online_markov import AlarmFilter, MarkovDetector, from_bytes
+from tests import processes
+from tests.river_checks import check_estimator
+
+
+@pytest.mark.parametrize("model", [MarkovDetector(), AlarmFilter(MarkovDetector())], ids=type)
+def test_river_checks(model):
+    check_estimator(model)
+
+
+def test_progressive_validation():
+    labels = np.random.default_rng(0).random(5_000) < 0.003
+    labels[:200] = False
+    rows = [({"v": x}, bool(y)) for x, y in zip(processes.ar(0.8, 5_000) + 8 * labels, labels, strict=True)]
+    metric = evaluate.progressive_val_score(rows, MarkovDetector(), metrics.RollingROCAUC(5_000))
+    assert metric.get() > 0.95
+
+
+def flagged(guard, values):
+    flags = []
+    for x in values.tolist():
+        flags.append(guard.classify(guard.score_one({"v": x})))
+        guard.learn_one({"v": x})
+    return np.array(flags)
+
+
+def test_the_filter_flags_at_its_rate_and_recovers_from_a_level_shift():
+    values = processes.ar(0.9, 60_000, 1) + 20 * (np.arange(60_000) >= 30_000)
+    flags = flagged(AlarmFilter(MarkovDetector(1e-2)), values)
+    assert flags[30_000]
+    for stretch in (flags[:30_000], flags[35_000:]):
+        assert 1e-2 / 1.5 <= stretch.mean() <= 1e-2 * 1.5
+
+
+def test_the_filter_lets_a_silenced_direction_through():
+    guard = AlarmFilter(MarkovDetector(direction="up"))
+    flagged(guard, processes.ar(0.5, 1_000))
+    guard = from_bytes(guard.to_bytes())
+    assert [guard.classify(guard.score_one(x)) for x in (-20.0, 20.0)] == [False, True]
+
+
+def test_in_mid_pipeline_later_steps_learn_exactly_what_was_not_flagged():
+    values = processes.ar(0.5, 3_000, 2)
+    values[[1_000, 2_500]] = 65_535
+    flags = flagged(AlarmFilter(MarkovDetector()), values)
+    scaler = preprocessing.StandardScaler()
+    pipeline = AlarmFilter(MarkovDetector()) | scaler
+    for x in values.tolist():
+        pipeline.learn_one({"v": x})
+    assert flags[[1_000, 2_500]].all()
+    assert scaler.counts["v"] == np.sum(~flags) and scaler.means["v"] == pytest.approx(values[~flags].mean())
