@@ -20,6 +20,8 @@ LARGEST = 2**32  # bytes of state once unpacked
 
 _MAGIC = b"OMARKOV\0"
 _HEADER = struct.Struct("<8sIQI")  # magic, version, length of the body, its CRC-32
+# A small window means small blocks, each with its own code table, which suits arrays of unlike kinds.
+_PACKING = zstandard.ZstdCompressionParameters.from_level(1, window_log=12)
 _ARRAY_TYPES = {"|b1", "|i1", "|u1", "<i2", "<u2", "<i4", "<u4", "<i8", "<u8", "<f2", "<f4", "<f8"}
 
 State = dict[str, Any]
@@ -48,7 +50,8 @@ class Saved(abc.ABC):
     def to_bytes(self) -> bytes:
         """The whole model, as `save` writes it and `from_bytes` reads it."""
         kind = next(cls.__name__ for cls in type(self).__mro__ if cls.__name__ in online_markov.__all__)
-        body = zstandard.compress(msgpack.packb((kind, self._state()), default=_pack), 1)
+        packed = msgpack.packb((kind, self._state()), default=_pack)
+        body = zstandard.ZstdCompressor(compression_params=_PACKING).compress(packed)
         return _HEADER.pack(_MAGIC, VERSION, len(body), zlib.crc32(body)) + body
 
     def save(self, path: str | os.PathLike[str]) -> None:

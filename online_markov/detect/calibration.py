@@ -22,6 +22,7 @@ MEMORY = 20_000 + 200 / SHARES
 CALIBRATION = layout(
     gaps=("f8", COUNT),
     surplus=("f8", COUNT),  # recent readings above each quantile, beyond twice what is due
+    burst="i8",  # very odd readings since the last ordinary one
     count="i8",
 )
 
@@ -39,11 +40,12 @@ def p_value(calibration: Record, evidence: float) -> float:
 
 
 @inner
-def learn(calibration: Record, evidence: float, odd: int) -> None:
-    """Take in one reading, which lies in an event that has had `odd` odd readings so far (or in none)."""
+def learn(calibration: Record, evidence: float) -> None:
     calibration.count += 1
-    # A fault must not desensitise the tail, so an event counts only for as long as chance could explain.
-    limit = 0.05 if odd > 1 + min(calibration.count / 4_000, 200) else 0.0
+    # A fault must not desensitise the tail, so a burst counts only for as long as chance could explain.
+    share = p_value(calibration, evidence)
+    calibration.burst = calibration.burst + (share <= 1e-4) if share <= 0.1 else 0
+    limit = 0.05 if calibration.burst > 1 + min(calibration.count / 4_000, 200) else 0.0
     quantile = 0.0
     for k in range(COUNT):
         quantile += calibration.gaps[k]

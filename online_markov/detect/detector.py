@@ -149,7 +149,8 @@ class MarkovDetector(base.AnomalyDetector, Saved):
     @property
     def threshold(self) -> float:
         """The p-value at or below which a reading is odd: the false-alarm rate per reading."""
-        return float(step.alarm_rate(self._judge[0], self._channels[0])) if self._names else 0.0
+        pace = self._channels["engine"]["context"]["clock"]["pace"].max(initial=0.0)
+        return float(step.alarm_rate(self._judge[0], pace))
 
     def plot(self) -> Any:
         """A Plotly figure of `incidents`; for readings, see `Verdicts.plot`. Needs the extra `plot`."""

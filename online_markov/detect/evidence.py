@@ -40,13 +40,16 @@ def weigh(channel: Record, reading: Record) -> None:
     """Rank each kind of evidence at a reading, and pool the ranks by their root mean square."""
     _signals(channel, reading)
     severity = evidence = sudden = 0.0
+    limit = (
+        1e100 if channel.engine.scales.moves >= 5 else 30.0
+    )  # a flat feed has no scale to measure a move by
     for k in range(COUNT):
         track, finding, signal = channel.tracks[k], reading.findings[k], reading.signals[SIGNAL[k]]
         finding.known = not math.isnan(signal) and channel.engine.seen >= kinds.STARTS[k]
         finding.rarity = 0.0
         if not finding.known:
             continue
-        finding.average = clip(signal, 1e100)
+        finding.average = clip(signal, limit)
         if WINDOW[k] > 1:
             change = clip(signal, kinds.CLIP[k]) - track.average
             finding.average = track.average + change / min(WINDOW[k], track.rank.count + 1)

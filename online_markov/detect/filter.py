@@ -58,14 +58,14 @@ class AlarmFilter(base.AnomalyFilter, Saved):
     def classify(self, score: float) -> bool:
         return score >= 1
 
-    def score_one(self, x: Any, t: Any = None) -> float:
+    def score_one(self, x: Any, t: Any = None, **kwargs: Any) -> float:
         # A pipeline scores a dict just after learning it, and means the reading it learned, not a repeat.
         given, contents, score = self._learned
         if isinstance(x, dict) and x is given and x == contents:
             return score
         return self._score(self.anomaly_detector.judge_one(x, t))
 
-    def learn_one(self, x: Any, t: Any = None) -> None:
+    def learn_one(self, x: Any, t: Any = None, **kwargs: Any) -> None:
         self.verdict = self.anomaly_detector.update(x, t)
         self._learned = x, dict(x) if isinstance(x, dict) else None, self._score(self.verdict)
 

@@ -1,11 +1,13 @@
-"""From odd readings to incidents: one alarm for each event, with a reason."""
+"""From odd readings to incidents: one alarm for each event, with a reason.
+
+An event is a run of odd readings. It becomes an incident once the user's settings let it raise an alarm.
+"""
 
 from online_markov.detect import evidence, kinds
 from online_markov.detect.verdict import (
     BROKEN_RELATION,
     DRIFT,
     LEVEL_SHIFT,
-    NO_REASON,
     NOISIER,
     OUT_OF_SEASON,
     QUIETER,
@@ -16,17 +18,16 @@ from online_markov.forecast.history import LENGTH, ago
 from online_markov.jit import Record, inner, layout
 
 KEPT = 32  # latest incidents remembered
-CALM = 16  # ordinary readings in a row that end an event; a long event needs as many again as it had odd ones
+CALM = 16  # ordinary readings in a row that end an event, and one more for each odd one that it had
 REVIEW = 12  # readings after which a jump shows what it was
 
-# An event is a run of odd readings. It is an incident once the user's settings let it raise an alarm.
 EVENT = layout(
     active="?",
     reported="?",
-    scheduled="?",  # it is like the two events before it, and as far from the last as that was from its own
+    scheduled="?",  # it is like the event before, and as far from it as that was from its own
     start="i8",
     interval="i8",  # readings since the start of the event before
-    age="i8",  # readings since it began, or since its alarm
+    age="i8",  # readings of its channel since it began
     odd="i8",  # readings in it beyond the threshold
     calm="i8",
     channel="i8",
@@ -34,9 +35,10 @@ EVENT = layout(
     level="f8",  # where the channel was before it
     noise="f8",  # and its typical miss
     jump="f8",  # its first reading, less that level
+    farthest="f8",  # from that level
     largest="f8",  # its largest miss, fading
     displaced="i8",  # readings that stayed where the jump went
-    rough="i8",  # readings that missed by far
+    rough="i8",  # readings that moved by far more than usual
 )
 INCIDENT = layout(
     start="i8",
@@ -54,21 +56,19 @@ INCIDENT = layout(
 @inner
 def begin(event: Record, channel: Record, reading: Record, index: int, position: int) -> None:
     """Start an event at an odd reading of the channel numbered `index`."""
-    now, sizes = channel.engine.context, channel.engine.scales
     interval, earlier = position - event.start, event.jump if index == event.channel else 0.0
     on_time = 2 * CALM < interval < LENGTH and abs(interval - event.interval) <= 0.02 * interval
     event.start, event.interval = position, interval if earlier else 0
     event.active, event.reported, event.channel = True, False, index
-    event.age = event.calm = event.displaced = event.rough = 0
-    event.reason, event.noise = _diagnose(channel, reading), sizes.error
-    event.level = reading.frame.predicted
-    if event.reason == DRIFT:
-        event.level = channel.baseline
-    elif event.reason == OUT_OF_SEASON and not _jumped(channel, reading):
-        event.level = reading.frame.seasonal
-    elif not _jumped(channel, reading):
-        event.level = now.local_mean
-    event.jump, event.largest = reading.y - event.level, 0.0
+    event.age = event.odd = event.calm = event.displaced = event.rough = 0
+
+    jumped = _jumped(channel, reading)
+    event.reason, event.noise = _diagnose(channel, reading, jumped), channel.engine.scales.error
+    if jumped or event.reason == BROKEN_RELATION:
+        event.level = reading.frame.predicted
+    else:
+        event.level = reading.frame.seasonal if event.reason == OUT_OF_SEASON else channel.baseline
+    event.jump, event.farthest, event.largest = reading.y - event.level, 0.0, 0.0
     event.scheduled = on_time and earlier != 0 and 0.5 < event.jump / earlier < 1.5
 
 
@@ -79,27 +79,34 @@ def is_new(event: Record, channel: Record, reading: Record, index: int, threshol
     if reading.sudden < threshold + 2 or (event.reported and event.age < REVIEW // 2):
         return False
     if index != event.channel:
-        return event.age >= REVIEW and miss > 8 * channel.engine.context.recent_error
+        return miss > 8 * channel.engine.context.recent_error
     return miss > 2 * event.largest and abs(reading.y - event.level) > 0.5 * miss
 
 
 @inner
-def matters(event: Record, reading: Record, direction: int, min_deviation: float) -> bool:
-    """Whether the user wants to hear of an event, judged at one of its odd readings."""
-    if event.scheduled:
+def is_creeping(event: Record, reading: Record) -> bool:
+    """Whether a silenced drift is still growing. The ranks get used to it, but it may yet come to matter."""
+    return not event.reported and event.reason == DRIFT and abs(reading.y - event.level) > event.farthest
+
+
+@inner
+def matters(event: Record, reading: Record, direction: float, min_deviation: float) -> bool:
+    """Whether the user wants to hear of an event, judged at one of its readings."""
+    if event.scheduled and event.age < event.interval // 2:
         return False
     if event.reason in (STUCK, QUIETER) or (direction == 0 and min_deviation == 0):
         return True
     deviation = reading.y - event.level
     if event.age > 0 and abs(deviation) < max(6 * event.noise, 0.25 * abs(event.jump)):
         return False  # the way back from a silenced jump
-    return deviation * direction >= 0 and abs(deviation) >= min_deviation
+    return (direction == 0 or deviation * direction > 0) and abs(deviation) >= min_deviation
 
 
 @inner
 def follow(event: Record, channel: Record, reading: Record) -> None:
     """Take in a reading of the event's channel, and revise the reason."""
     event.largest = max(event.largest * 0.97, abs(reading.y - reading.frame.predicted))
+    event.farthest = max(event.farthest, abs(reading.y - event.level))
     if 0 < event.age <= REVIEW:
         step = abs(reading.y - channel.engine.context.last)
         event.displaced += event.jump != 0 and (reading.y - event.level) / event.jump > 0.5
@@ -116,27 +123,39 @@ def follow(event: Record, channel: Record, reading: Record) -> None:
 
 @inner
 def _jumped(channel: Record, reading: Record) -> bool:
-    """Whether this very reading is the departure, rather than a slow change that it completes."""
+    """Whether this very reading is the departure, rather than the last step of a slow one."""
     miss = abs(reading.y - reading.frame.predicted)
-    most = miss > 0.7 * abs(reading.y - channel.baseline)
-    return miss > 3 * channel.engine.scales.error and (reading.sudden > 6 or most)
+    most = miss > (0.4 if reading.sudden > 6 else 0.7) * abs(reading.y - channel.baseline)
+    return miss > 3 * channel.engine.scales.error and (most or reading.sudden > 10)
 
 
 @inner
-def _diagnose(channel: Record, reading: Record) -> int:
-    engine, reason, best = channel.engine, NO_REASON, -1.0
+def _diagnose(channel: Record, reading: Record, jumped: bool) -> int:
+    """The reason of the kind of evidence that counts most, made to fit what the feed is like."""
+    engine, top = channel.engine, 0
     for k in range(kinds.COUNT):
-        if reading.findings[k].rarity > best:
-            reason, best = kinds.REASON[k], reading.findings[k].rarity
-    periodic = engine.season.period > 3 or engine.season.given_seconds > 0 or engine.season.given_count > 0
+        if _share(reading, k) > _share(reading, top):
+            top = k
+    reason, season = kinds.REASON[top], engine.season
+    periodic = season.period > 3 or season.given_seconds > 0 or season.given_count > 0
     usual_level = evidence.strongest(reading, kinds.LEVEL) < 7
     if reason == QUIETER and reading.signals[kinds.REPEATS] >= 3:
         return STUCK
-    if reason in (STUCK, QUIETER) or (reason == BROKEN_RELATION and reading.sudden < 0.5 * best):
+    if reason in (STUCK, QUIETER):
         return reason
-    if _jumped(channel, reading):
-        usual_step = abs(reading.y - ago(engine.context.history, 1)) < 1.5 * engine.scales.largest
+    if reason == BROKEN_RELATION and reading.sudden < 0.5 * reading.findings[top].rarity:
+        return reason
+    if jumped:
+        # A move that the feed does make, but not at this point of its period.
+        reach = 1.5 * engine.scales.largest
+        usual_step = abs(reading.y - ago(engine.context.history, 1)) < reach
+        usual_level = usual_level or abs(reading.y - engine.context.local_mean) < reach
         return OUT_OF_SEASON if periodic and usual_level and usual_step else SPIKE
-    if reason == OUT_OF_SEASON and not periodic:
-        return NOISIER if usual_level else DRIFT
-    return OUT_OF_SEASON if reason == DRIFT and periodic and usual_level else reason
+    if reason in (DRIFT, OUT_OF_SEASON) and usual_level:
+        return OUT_OF_SEASON if periodic else DRIFT
+    return NOISIER if usual_level else DRIFT
+
+
+@inner
+def _share(reading: Record, k: int) -> float:
+    return kinds.ALARM_WEIGHT[k] * reading.findings[k].rarity ** 2

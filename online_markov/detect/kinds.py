@@ -50,8 +50,8 @@ KINDS = (
     Kind(SEASON, 32, EITHER, 32, verdict.OUT_OF_SEASON, 0.5, 0.25),
     Kind(UNSEASONAL, 64, UP, 32, verdict.OUT_OF_SEASON, 1, 0.5),
     Kind(ECHO, 1, EITHER, 32, verdict.OUT_OF_SEASON, 0.25, 1.5),
-    Kind(MOTION, 16, SMALL, 32, verdict.QUIETER, 0.5, 0.25),
-    Kind(MOTION, 64, SMALL, 128, verdict.QUIETER, 0.5, 0.125),
+    Kind(MOTION, 16, SMALL, 32, verdict.QUIETER, 0.5, 0.75),
+    Kind(MOTION, 64, SMALL, 128, verdict.QUIETER, 0.5, 0.75),
     Kind(REPEATS, 1, UP, 128, verdict.STUCK, 0.25, 1),
     Kind(SHAPE, 1, UP, 32, verdict.NOISIER, 4, 0.125),
     Kind(SHAPE, 16, UP, 32, verdict.NOISIER, 2, 0.25),
@@ -61,7 +61,7 @@ KINDS = (
 )
 COUNT = len(KINDS)
 SIGNAL, WINDOW, SIDE, DELAY, REASON, SCORE_WEIGHT, ALARM_WEIGHT = map(np.array, zip(*KINDS, strict=True))
-SCORE_WEIGHT, ALARM_WEIGHT = SCORE_WEIGHT / SCORE_WEIGHT.sum(), ALARM_WEIGHT / ALARM_WEIGHT.sum()
+SCORE_WEIGHT, ALARM_WEIGHT = SCORE_WEIGHT / 20, ALARM_WEIGHT / 14  # fixed, so no kind dilutes the others
 # The least spread worth believing. Without it, a feed that is forecast perfectly would alarm at nothing.
 FLOOR = np.select([SIGNAL == REPEATS, np.isin(SIGNAL, (SURPRISE, MISS))], [1.0, 0.25 / np.sqrt(WINDOW)], 0.02)
 STARTS = np.where(np.isin(SIGNAL, (SHAPE, PATTERN)), 96, 16)  # readings before a signal means anything

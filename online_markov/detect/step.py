@@ -11,7 +11,7 @@ from online_markov.forecast.scales import clip
 from online_markov.jit import Record, compiled, inner, layout
 
 WARM_UP = 128  # readings of a channel
-BAND = 0.99
+BAND = 0.99  # of the forecast, between `low` and `high`
 SCORE_MEMORY = 256  # readings over which a trace of past severity stays in the score
 SCORE, ADVANCE, LEARN = range(3)  # how far a call goes
 
@@ -63,7 +63,7 @@ def run(
             verdict.p_value = calibration.p_value(judge.calibration, pooled)
             _watch(judge, channels, readings, oddest, verdict, times[row])
             if mode == LEARN:
-                calibration.learn(judge.calibration, pooled, judge.event.odd * judge.event.active)
+                calibration.learn(judge.calibration, pooled)
         _describe(judge, channels, readings, max(oddest, 0), verdict)
         if (band or verdict.alarm) and channels[verdict.channel].engine.seen > 0:
             snapshot.take(channels[verdict.channel].engine, readings[verdict.channel].frame, forecasts[0])
@@ -84,10 +84,10 @@ def run(
 
 
 @inner
-def alarm_rate(judge: Record, channel: Record) -> float:
-    """False alarms per reading."""
+def alarm_rate(judge: Record, pace: float) -> float:
+    """False alarms per reading, at `pace` seconds a reading."""
     if judge.rate_per_second > 0:
-        return max(min(judge.rate_per_second * channel.engine.context.clock.pace, 0.1), 1e-15)
+        return max(min(judge.rate_per_second * pace, 0.1), 1e-15)
     return judge.rate
 
 
@@ -119,11 +119,10 @@ def _weigh(channels: Record, readings: Record) -> tuple[int, float, float]:
 @inner
 def _watch(judge: Record, channels: Record, readings: Record, oddest: int, verdict: Record, t: float) -> None:
     """Open, follow or close an event, and keep the record of its incident."""
-    event, rate = judge.event, alarm_rate(judge, channels[oddest])
+    event, rate = judge.event, alarm_rate(judge, channels[oddest].engine.context.clock.pace)
     odd = verdict.p_value <= rate
     if odd and not event.active:
         incidents.begin(event, channels[oddest], readings[oddest], oddest, judge.position)
-        event.odd = 0
     elif odd:
         sharpest = oddest
         for i in range(len(channels)):
@@ -137,13 +136,11 @@ def _watch(judge: Record, channels: Record, readings: Record, oddest: int, verdi
         return
 
     reading = readings[event.channel]
+    creeping = incidents.is_creeping(event, reading)
     if reading.present:
-        if (
-            odd
-            and not event.reported
-            and incidents.matters(event, reading, judge.direction, judge.min_deviation)
-        ):
-            verdict.alarm = event.reported = True
+        wanted = incidents.matters(event, reading, judge.direction, judge.min_deviation)
+        if (odd or creeping) and wanted and not event.reported:
+            verdict.alarm = event.reported = odd = True
             judge.incident_count += 1
         incidents.follow(event, channels[event.channel], reading)
     if event.reported:
@@ -156,7 +153,7 @@ def _watch(judge: Record, channels: Record, readings: Record, oddest: int, verdi
         if odd and verdict.score > incident.score:
             incident.peak, incident.peak_time, incident.score = judge.position, t, verdict.score
     event.odd += odd
-    event.calm = 0 if verdict.p_value <= max(rate, min(30 * rate, 3e-3)) else event.calm + 1
+    event.calm = 0 if creeping or verdict.p_value <= max(rate, min(30 * rate, 3e-3)) else event.calm + 1
     event.active = event.calm < min(incidents.CALM + event.odd, 200, 0.05 / rate)
 
 

@@ -53,11 +53,11 @@ def compare(history: Record, y: float, unit: float, learning: bool) -> None:
             lag = np.uint64(i)  # unsigned indices let the loop vectorise
             gap = np.float32(max(-FAR, min(FAR, (y - history.values[np.uint64(i + shift)]) * (1 / unit))))
             gap += TINY
-            history.short[lag] += np.float32(1 / SHORT) * (abs(gap) - history.short[lag])
+            history.short[lag] = _toward(history.short[lag], abs(gap), 1 / SHORT)
             history.slow[lag] += slow_rate * (abs(gap) - history.slow[lag])
-            gap -= history.offset[lag]
-            history.offset[lag] += np.float32(0.5 / LONG) * gap
-            history.long[lag] += np.float32(1 / LONG) * (gap * gap + TINY * TINY - history.long[lag])
+            change = gap - history.offset[lag]
+            history.offset[lag] = _toward(history.offset[lag], gap, 0.5 / LONG)
+            history.long[lag] = _toward(history.long[lag], change * change + TINY * TINY, 1 / LONG)
     if 0 < known < LENGTH:  # a lag seen for the first time starts as its neighbour
         history.short[known], history.long[known] = history.short[known - 1], history.long[known - 1]
         history.slow[known], history.offset[known] = history.slow[known - 1], history.offset[known - 1]
@@ -94,6 +94,14 @@ def find_period(history: Record, current: int) -> int:
             if dip > depth + (0.05 if best and i + 1 > 1.5 * best else 0.0):
                 best, depth = i + 1, dip
     return current if kept > 0.97 * depth and current < 1.5 * best else best
+
+
+@inner
+def _toward(mean: np.float32, value: np.float32, rate: float) -> np.float32:
+    """A running mean's next value, rounded to 16 bits: the rest is noise that would bloat saved state."""
+    mean += np.float32(rate) * (value - mean)
+    spread = mean * np.float32(2**8 + 1)
+    return spread - (spread - mean)
 
 
 @inner

@@ -16,7 +16,7 @@ def test_progressive_validation():
     labels = np.random.default_rng(0).random(5_000) < 0.003
     labels[:200] = False
     rows = [({"v": x}, bool(y)) for x, y in zip(processes.ar(0.8, 5_000) + 8 * labels, labels, strict=True)]
-    metric = evaluate.progressive_val_score(rows, MarkovDetector(), metrics.RollingROCAUC(5_000))
+    metric = evaluate.progressive_val_score(rows, MarkovDetector(), metrics.ROCAUC())
     assert metric.get() > 0.95
 
 

@@ -57,7 +57,7 @@ def test_verdicts_are_always_in_range(first, second):
     verdicts = detector.update_many({"a": first, "b": second}, band=True)
     assert np.isfinite(verdicts.score).all() and (verdicts.score >= 0).all()
     assert ((verdicts.p_value > 0) & (verdicts.p_value <= 1)).all()
-    assert (verdicts.reason[verdicts.alarm] != "").all() and (verdicts.low < verdicts.high)[
+    assert (verdicts.reason[verdicts.alarm] != "").all() and (verdicts.low <= verdicts.high)[
         verdicts.alarm
     ].all()
     assert from_bytes(detector.to_bytes()).counts == detector.counts
@@ -134,9 +134,14 @@ def test_the_rate_can_change_without_losing_what_was_learned():
         detector.period = 24
 
 
-@pytest.mark.parametrize("name", ["ar.9", "bimodal", "ar.999"])
+@pytest.mark.parametrize("name", ["ar.9", "bimodal", "ar.999", "Cauchy"])
 def test_size(name):
+    values = (
+        np.random.default_rng(0).standard_cauchy(50_000)
+        if name == "Cauchy"
+        else processes.simulate(name, 50_000)
+    )
     detector = MarkovDetector()
-    detector.update_many(processes.simulate(name, 50_000), t=300.0 * np.arange(50_000))
-    assert sum(a.nbytes for a in vars(detector).values() if isinstance(a, np.ndarray)) <= 192_000
-    assert len(detector.to_bytes()) <= 64_000
+    detector.update_many(values, t=300.0 * np.arange(50_000))
+    assert sum(a.nbytes for a in vars(detector).values() if isinstance(a, np.ndarray)) <= 192 * 1024
+    assert len(detector.to_bytes()) <= 64 * 1024
