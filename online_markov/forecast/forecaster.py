@@ -14,7 +14,7 @@ from online_markov.forecast import model, paths, settings, smoothing, views
 from online_markov.forecast.features import Features
 from online_markov.forecast.prediction import Prediction
 from online_markov.inputs import as_reading, as_readings, as_time, as_times
-from online_markov.state import Saved, State, conform
+from online_markov.state import Saved, State, conform, require
 
 LONGEST_HORIZON = 10_000
 MOST_DRAWS = 50_000_000  # readings in one call of `sample_paths`
@@ -175,6 +175,7 @@ class MarkovForecaster(Saved, Forecaster):
         saved = conform(state["model"], model.MODEL, (1,))
         settings.check_numbers(saved)
         settings.check_engine(saved["engine"])
+        require((saved["warp"]["excess"] > -1).all(), "excess")
         forecaster._record["model"] = saved
         forecaster._features = Features.restore(state["features"])
         return forecaster

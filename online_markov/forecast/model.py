@@ -7,11 +7,18 @@ import math
 
 import numpy as np
 
-from online_markov.forecast import context, engine, guesses, linear, regime, snapshot, tables, views
+from online_markov.forecast import context, engine, guesses, linear, regime, snapshot, tables, views, warp
 from online_markov.forecast.context import LIMIT
 from online_markov.forecast.history import ago
 from online_markov.forecast.scales import FIRST, clip
 from online_markov.jit import Record, compiled, inner, layout
+
+LIGHTEST = 1e-3  # a view with less weight is left out of the forecast, which saves most of its cost
+
+SNAPSHOT = snapshot.snapshot_layout(len(views.VIEWS))
+SNAPSHOT_FLOATS = (
+    SNAPSHOT.itemsize // 8
+)  # a snapshot travels as plain floats, which numpy allocates far faster
 
 # The features' guess is an offset, plus these multiples of (learned guess - last) and of (last - centre).
 LINK = layout(on_guess="f8", on_last="f8", centre="f8", unit="f8")
@@ -20,6 +27,7 @@ MODEL = layout(
     habits=guesses.HABITS,
     trail=guesses.TRAIL,
     regime=regime.REGIME,
+    warp=warp.WARP,
     link=LINK,
     outside="i8",  # readings beyond the bounds
 )
@@ -27,16 +35,14 @@ WORK = layout(
     frame=engine.frame_layout(len(views.VIEWS)),
     guess=guesses.GUESS,
     moment=regime.MOMENT,
+    snapshot=SNAPSHOT,
     offset="f8",
     ready="?",  # the frame is set for the next reading, at its time and this offset
+    frozen="?",  # and the snapshot is taken from it
     previous="f8",  # the reading before the one just absorbed
     taught="f8",  # and that one, tamed, if the two were learned as a pair; else NaN
 )
 STATE = layout(model=MODEL, work=WORK, low="f8", high="f8")
-SNAPSHOT = snapshot.snapshot_layout(len(views.VIEWS))
-SNAPSHOT_FLOATS = (
-    SNAPSHOT.itemsize // 8
-)  # a snapshot travels as plain floats, which numpy allocates far faster
 
 # The views whose aim allows for missed readings
 _SPANS_GAPS = np.isin(
@@ -74,24 +80,26 @@ def step_many(state: np.ndarray, values: np.ndarray, times: np.ndarray) -> None:
     own = state[0]
     for i in range(len(values)):
         prepare(own, times[i], math.nan)
-        absorb(own, values[i], True)
+        absorb(own, values[i], np.bool_(True))  # numba would compile a copy for a literal
 
 
 @compiled
 def freeze(state: np.ndarray, t: float, offset: float, into: np.ndarray) -> None:
     """Write the next reading's forecast into SNAPSHOT_FLOATS floats."""
-    own, frozen = state[0], into.view(SNAPSHOT)[0]
+    own = state[0]
     prepare(own, t, offset)
-    snapshot.collapse(own.model.engine, own.work.frame, frozen, own.low, own.high)
+    _take(own)
+    into.view(SNAPSHOT)[0] = own.work.snapshot
 
 
-@inner
+# The three parts of a step are cached on their own, so that each new caller need not compile them again.
+@compiled
 def prepare(own: Record, t: float, offset: float) -> None:
     model, work = own.model, own.work
     core, frame, guess = model.engine, work.frame, work.guess
     if work.ready and _same(frame.time, t) and _same(work.offset, offset):
         return
-    work.ready, work.offset = True, offset
+    work.ready, work.frozen, work.offset = True, False, offset
     engine.look(core, frame, t)
     guesses.look(core, model.habits, model.trail, frame, guess)
     regime.look(core, model.regime, model.trail, frame, guess, work.moment)
@@ -103,8 +111,8 @@ def prepare(own: Record, t: float, offset: float) -> None:
         _allow_for_gap(frame)
 
 
-@inner
-def absorb(own: Record, y: float, learning: bool) -> None:
+@compiled
+def absorb(own: Record, y: float, learning: bool | np.bool_) -> None:
     model, work = own.model, own.work
     core, frame, guess = model.engine, work.frame, work.guess
     work.ready, work.taught, work.previous = False, math.nan, ago(core.context.history, 1)
@@ -121,11 +129,36 @@ def absorb(own: Record, y: float, learning: bool) -> None:
         blurred = y + engine.blur(core, frame)
         engine.density(core, frame, blurred)
         if core.scales.moves >= FIRST:
+            _calibrate(own, y)
             regime.learn(model.regime, frame, guess, work.moment, blurred, 0.25 * core.scales.resolution)
         guesses.learn(core, model.habits, guess, tamed)
-    engine.absorb(core, frame, y, learning)
+    engine.absorb(core, frame, y, bool(learning))
     if present:
         guesses.advance(core, model.trail, guess, tamed, paired)
+
+
+@compiled
+def _take(own: Record) -> None:
+    work, frozen = own.work, own.work.snapshot
+    if not work.frozen:
+        work.frozen, frozen.low, frozen.high = True, own.low, own.high
+        for j in range(len(warp.KNOTS)):
+            frozen.excess[j] = own.model.warp.excess[j]
+        snapshot.collapse(own.model.engine, work.frame, frozen, LIGHTEST)
+
+
+@inner
+def _calibrate(own: Record, y: float) -> None:
+    core, frozen = own.model.engine, own.work.snapshot
+    _take(own)
+    # A rounded or repeated reading stands for its whole peak, so its rank is spread over the peak's.
+    half = max(0.5 * core.scales.resolution, 0.1 * core.scales.step * (y == core.context.last))
+    if half < 0.02 * own.work.guess.learned_error:
+        rank = snapshot.evaluate(frozen, y, 1.0)[0]
+    else:
+        first, last = snapshot.evaluate(frozen, y - half, 1.0)[0], snapshot.evaluate(frozen, y + half, 1.0)[0]
+        rank = first + (last - first) * (own.model.warp.updates * math.sqrt(2) % 1.0)
+    warp.learn(own.model.warp, rank)
 
 
 @inner

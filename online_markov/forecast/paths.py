@@ -59,7 +59,7 @@ def _simulate(
                 y = last + np.rint(clip((y - last) / resolution, 1e18)) * resolution
             if core.scales.moves >= FIRST and frame.gap == 0:  # the linear prediction counts on these moving
                 engine.follow(core, frame, y, context.tame(core.context, core.scales, y, 0.0))
-            model.absorb(own, y, False)
+            model.absorb(own, y, np.bool_(False))
 
 
 @inner

@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from online_markov.distribution import Distribution, as_level
-from online_markov.forecast import snapshot, views
+from online_markov.forecast import snapshot, views, warp
 from online_markov.forecast.model import SNAPSHOT
 from online_markov.forecast.snapshot import FIRST_NODE
 from online_markov.forecast.tables import COLUMNS, REACH, VIEW_OF
@@ -53,23 +53,28 @@ class Prediction(Distribution):
     @property
     def mean(self) -> float:
         """The expected reading."""
-        parts, (low, high) = self._snapshot.view(SNAPSHOT)["views"][0], self._support()
-        slots, masses, view_of, z = _quadrature()
-        masses = masses * np.concatenate([self._snapshot.view(SNAPSHOT)["nodes"][0], parts["tail"]])[slots]
-        centre = parts["centre"][parts["weight"].argmax()]
-        y = parts["centre"][view_of] + parts["scale"][view_of] * z
+        forecast, (low, high) = self._snapshot.view(SNAPSHOT), self._support()
+        parts, (slots, masses, view_of, z) = forecast["views"][0], _quadrature()
+        kept = np.flatnonzero(parts["tail"][view_of])
+        masses = masses[kept] * np.concatenate([forecast["nodes"][0], parts["tail"]])[slots[kept]]
+        y = parts["centre"][view_of[kept]] + parts["scale"][view_of[kept]] * z[kept]
         if low > -math.inf or high < math.inf:
             y = np.where(y < low, 2 * low - y, np.where(y > high, 2 * high - y, y))
             masses *= (y >= low) & (y <= high)
-        total = masses.sum()
-        return float(centre + (masses / total) @ (y - centre)) if total > 0 else self.ppf(0.5)
+        order = y.argsort(kind="stable")
+        y, masses = y[order], masses[order]
+        running = masses.cumsum()
+        if not running[-1] > 0:
+            return self.ppf(0.5)
+        ranks = (running - masses / 2) / running[-1]
+        masses *= 1 + np.interp(ranks, warp.KNOTS, forecast["excess"][0])
+        middle = y[ranks.searchsorted(0.5) - 1]
+        return float(middle + (masses / masses.sum()) @ (y - middle))
 
 
 @compiled
 def _ask(frozen: np.ndarray, what: int, x: float) -> float:
     forecast = frozen.view(SNAPSHOT)[0]
-    if what != _LOGPDF or forecast.low > -math.inf or forecast.high < math.inf:
-        snapshot.weigh(forecast)
     if what == _LOGPDF:
         return snapshot.log_density(forecast, x)
     if what == _CDF:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from online_markov.forecast import views
+from online_markov.forecast import snapshot, views
 from online_markov.forecast.model import SNAPSHOT, SNAPSHOT_FLOATS
 from online_markov.forecast.snapshot import FIRST_NODE
 from online_markov.forecast.tables import BACK_OFF, COLUMNS, REACH, VIEW_OF, transform
@@ -42,12 +42,12 @@ def _fill(
     forecast.low, forecast.high = low, high
     for k in range(len(forecast.views)):
         forecast.views[k].centre, forecast.views[k].scale = centres[0], spread
-    forecast.views[0].tail = BACK_OFF / (count + BACK_OFF)
+    forecast.views[views.RESIDUAL].tail = BACK_OFF / (count + BACK_OFF)
 
     held_out = np.zeros((count, len(_GRIDS)))  # each reading's density by the others, per `spread`
     for g, k in enumerate(_GRIDS):
         part, reach = forecast.views[VIEW_OF[k]], REACH[VIEW_OF[k]]
-        part.centre, part.scale, part.weight = centres[g], scales[g], 1 / len(_GRIDS)
+        part.centre, part.scale, part.tail = centres[g], scales[g], 1e-9
         for reading_back in (False, True):
             for i in range(count):
                 _, position, slope = transform(readings[i], part.centre, part.scale, reach)
@@ -77,3 +77,4 @@ def _fill(
         forecast.views[VIEW_OF[k]].weight = weights[g]
         for at in range(FIRST_NODE[k], FIRST_NODE[k + 1]):
             forecast.nodes[at] *= weights[g] / total / (count + BACK_OFF)
+    snapshot.weigh(forecast)

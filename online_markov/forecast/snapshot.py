@@ -9,9 +9,10 @@ import math
 
 import numpy as np
 
+from online_markov.forecast import warp
 from online_markov.forecast.scales import clip
 from online_markov.forecast.tables import BACK_OFF, COLUMNS, REACH, STRIDE, VIEW_OF, count_tables, transform
-from online_markov.forecast.views import VOLATILITY
+from online_markov.forecast.views import LEVEL, VOLATILITY
 from online_markov.grid import spline
 from online_markov.jit import Record, inner, layout
 
@@ -28,33 +29,41 @@ def snapshot_layout(view_count: int) -> np.dtype:
         nodes=("f4", int(FIRST_NODE[tables])),
         low="f8",
         high="f8",
-        # `weigh` fills in the rest, which an unbounded density does not need.
+        excess=("f8", len(warp.KNOTS)),
+        # `weigh` fills in the rest.
         start=("f8", tables),  # the mass of a table's splines that hangs off the grid's low end
         mass=("f8", tables),  # and the mass on the grid
         shift="f8",  # the reflected CDF's constant
-        total="f8",  # about 1, or 0 until weighed
+        total="f8",
     )
 
 
 @inner
 def take(engine: Record, frame: Record, snapshot: Record) -> None:
     """Freeze the forecast that `prepare` has just set up."""
-    collapse(engine, frame, snapshot, -math.inf, math.inf)
-    weigh(snapshot)
+    snapshot.low, snapshot.high = -math.inf, math.inf
+    for j in range(len(warp.KNOTS)):
+        snapshot.excess[j] = 0.0
+    collapse(engine, frame, snapshot, 0.0)
 
 
 @inner
-def collapse(engine: Record, frame: Record, snapshot: Record, low: float, high: float) -> None:
-    """The first half of `take`, with bounds."""
-    counts, count, passed = engine.tables.counts, len(frame.tables), 0.0
-    snapshot.low, snapshot.high, snapshot.total = low, high, 0.0
+def collapse(engine: Record, frame: Record, snapshot: Record, least: float) -> None:
+    """`take`, into a snapshot whose bounds and warp are set. Views lighter than `least` are left out."""
+    counts, count = engine.tables.counts, len(frame.tables)
+    for k in range(len(frame.views)):
+        view, part = frame.views[k], snapshot.views[k]
+        part.centre, part.scale, part.weight, part.tail = view.centre, view.scale, 0.0, 0.0
+    for k in range(count):
+        snapshot.views[VIEW_OF[k]].weight += frame.tables[k].weight
     for k in range(count - 1, -1, -1):  # fine to coarse, as each passes weight to the one it backs off to
-        table, view, part = frame.tables[k], frame.views[VIEW_OF[k]], snapshot.views[VIEW_OF[k]]
-        if k == count - 1 or VIEW_OF[k] != VIEW_OF[k + 1]:
-            part.centre, part.scale, part.weight, passed = view.centre, view.scale, 0.0, 0.0
-        per_pair = (table.weight + passed) / (table.mass + BACK_OFF)
-        part.tail = passed = per_pair * BACK_OFF
-        part.weight += table.weight
+        table, part = frame.tables[k], snapshot.views[VIEW_OF[k]]
+        if (
+            part.weight < least and VIEW_OF[k] != LEVEL
+        ):  # which is kept, for a jump that no other view expects
+            continue
+        per_pair = (table.weight + part.tail) / (table.mass + BACK_OFF)
+        part.tail = per_pair * BACK_OFF
         a, b = np.float32(per_pair * table.shares[0]), np.float32(per_pair * table.shares[1])
         c, d = np.float32(per_pair * table.shares[2]), np.float32(per_pair * table.shares[3])
         first, row, stride = FIRST_NODE[k], table.row, STRIDE[k]
@@ -65,69 +74,72 @@ def collapse(engine: Record, frame: Record, snapshot: Record, low: float, high: 
                 + c * counts[np.uint64(row + 2 * stride + j)]
                 + d * counts[np.uint64(row + 3 * stride + j)]
             )
+    weigh(snapshot)
 
 
 @inner
 def weigh(snapshot: Record) -> None:
-    """Sum the masses that the CDF needs, unless that has been done."""
-    if snapshot.total > 0:
-        return
+    """Sum the masses, once the nodes and tails are set. A view with no tail is left out."""
+    whole = 0.0
     for k in range(len(snapshot.mass)):
-        snapshot.start[k] = _table(snapshot, k, 0.0, True)[0]
-        snapshot.mass[k] = _table(snapshot, k, 1.0, True)[0] - snapshot.start[k]
-    low, high = snapshot.low, snapshot.high
-    # Only what lies within one reflection of the bounds is kept.
-    first = _open(snapshot, 2 * low - high if low > -math.inf else low, 1.0, True)[0]
-    last = _open(snapshot, 2 * high - low if high < math.inf else high, 1.0, True)[0]
+        if snapshot.views[VIEW_OF[k]].tail > 0:
+            snapshot.start[k] = _table(snapshot, k, 0.0)[0]
+            snapshot.mass[k] = _table(snapshot, k, 1.0)[0] - snapshot.start[k]
+            whole += snapshot.mass[k]
+    for k in range(len(snapshot.views)):
+        whole += snapshot.views[k].tail
+    low, high, first, last = snapshot.low, snapshot.high, 0.0, whole
+    if low > -math.inf and high < math.inf:  # only what lies within one reflection is kept
+        first, last = _open(snapshot, 2 * low - high, 1.0)[0], _open(snapshot, 2 * high - low, 1.0)[0]
     snapshot.shift = last if high < math.inf else 0.0
     snapshot.total = max(last - first, 1e-300)
 
 
 @inner
-def evaluate(snapshot: Record, y: float, unit: float, cumulative: bool) -> tuple[float, float]:
-    """The CDF at `y` (if `cumulative`), and the density there per `unit`."""
+def evaluate(snapshot: Record, y: float, unit: float) -> tuple[float, float]:
+    """The CDF at `y`, and the density there per `unit`, before the warp."""
     low, high = snapshot.low, snapshot.high
     if not low <= y <= high:
         return (1.0 if y > high else 0.0), 0.0
-    below, density = _open(snapshot, y, unit, cumulative)
-    if low == -math.inf and high == math.inf and not cumulative:
-        return 0.0, density
+    below, density = _open(snapshot, y, unit)
     below += snapshot.shift
     for bound in (low, high):
         if math.isfinite(bound):
-            beyond, mirrored = _open(snapshot, 2 * bound - y, unit, cumulative)
+            beyond, mirrored = _open(snapshot, 2 * bound - y, unit)
             below, density = below - beyond, density + mirrored
     return min(max(below / snapshot.total, 0.0), 1.0), density / snapshot.total
 
 
 @inner
 def log_density(snapshot: Record, y: float) -> float:
-    """Finite and ordered however far out `y` lies, within the bounds. Bounds need `weigh` first."""
+    """Finite and ordered however far out `y` lies, within the bounds."""
     if not snapshot.low <= y <= snapshot.high:
         return -math.inf
     unit = snapshot.views[0].scale
-    density = evaluate(snapshot, y, unit, False)[1]
-    if 1e-200 < density < math.inf:
-        return math.log(density) - math.log(unit)
+    rank, density = evaluate(snapshot, y, unit)
+    stretch = warp.apply(snapshot.excess, rank)[1]
+    if 1e-200 < density < 1e300:
+        return math.log(density * stretch) - math.log(unit)
     best = -math.inf  # out here the widest Student t is all that matters
     for k in range(len(snapshot.views)):
         part = snapshot.views[k]
         distance = max(abs(y / 2 - part.centre / 2), part.scale / 2)
         if part.tail > 0:
             best = max(best, math.log(part.tail / 16) + 2 * math.log(part.scale) - 3 * math.log(distance))
-    return best
+    return best + math.log(stretch)
 
 
 @inner
 def cdf(snapshot: Record, y: float) -> float:
     """The chance of a reading of at most `y`."""
-    return evaluate(snapshot, y, 1.0, True)[0]
+    rank = evaluate(snapshot, y, 1.0)[0]
+    return warp.apply(snapshot.excess, rank)[0] if rank < 1 else 1.0
 
 
 @inner
 def quantile(snapshot: Record, p: float) -> float:
     """The reading whose CDF is `p`, for 0 < p < 1: Newton's method on the leading view's v, in a bracket."""
-    leader = snapshot.views[0]
+    p, leader = warp.invert(snapshot.excess, p), snapshot.views[0]
     for k in range(len(snapshot.views)):
         if snapshot.views[k].weight > leader.weight:
             leader = snapshot.views[k]
@@ -145,7 +157,7 @@ def quantile(snapshot: Record, p: float) -> float:
         v = low + inset if v <= low else high - inset
     for _ in range(100):
         y, before = clip(centre + scale * math.sinh(v), FARTHEST), y
-        below, density = evaluate(snapshot, y, scale, True)
+        below, density = evaluate(snapshot, y, scale)
         if abs(below - p) <= 1e-10 * tail + 2e-16 * p or y == before:
             break
         low, high = (v, high) if below < p else (low, v)
@@ -165,21 +177,22 @@ def quantile(snapshot: Record, p: float) -> float:
 
 
 @inner
-def _open(snapshot: Record, y: float, unit: float, cumulative: bool) -> tuple[float, float]:
+def _open(snapshot: Record, y: float, unit: float) -> tuple[float, float]:
     """`evaluate`, before bounds and scaling to a total of 1."""
     below = density = position = stretch = 0.0
     for k in range(len(snapshot.mass)):
+        part, reach = snapshot.views[VIEW_OF[k]], REACH[VIEW_OF[k]]
+        if not part.tail > 0:
+            continue
         if k == 0 or VIEW_OF[k] != VIEW_OF[k - 1]:
-            part, reach = snapshot.views[VIEW_OF[k]], REACH[VIEW_OF[k]]
             z, position, slope = transform(y, part.centre, part.scale, reach)
-            if cumulative:
-                beyond = 0.5 * slope * slope / (1 + abs(z) * slope)
-                below += part.tail * (beyond if z < 0 else 1 - beyond)
+            beyond = 0.5 * slope * slope / (1 + abs(z) * slope)
+            below += part.tail * (beyond if z < 0 else 1 - beyond)
             stretch = slope * (unit / part.scale)
             density += part.tail * 0.5 * slope * slope * stretch
             stretch /= 2 * reach
         if 0 < position < 1:
-            mass, height = _table(snapshot, k, position, cumulative)
+            mass, height = _table(snapshot, k, position)
             below += mass - snapshot.start[k]
             density += height * stretch
         elif position >= 1:
@@ -188,20 +201,18 @@ def _open(snapshot: Record, y: float, unit: float, cumulative: bool) -> tuple[fl
 
 
 @inner
-def _table(snapshot: Record, k: int, position: float, cumulative: bool) -> tuple[float, float]:
+def _table(snapshot: Record, k: int, position: float) -> tuple[float, float]:
     """One table's mass below a position on its grid, and its density there."""
     column, offset = spline.split(position, COLUMNS[k])
-    shares, first = spline.weights(offset), FIRST_NODE[k]
+    shares, shares_below, first = spline.weights(offset), spline.weights_below(offset), FIRST_NODE[k]
     mass = other = height = 0.0
+    for j in range(first, first + column - 1, 2):  # two sums, which the processor runs side by side
+        mass += np.float64(snapshot.nodes[np.uint64(j)])
+        other += np.float64(snapshot.nodes[np.uint64(j + 1)])
+    if column % 2:
+        mass += np.float64(snapshot.nodes[np.uint64(first + column - 1)])
     for j in range(4):
-        height += np.float64(snapshot.nodes[np.uint64(first + column + j)]) * shares[j]
-    if cumulative:
-        for j in range(first, first + column - 1, 2):  # two sums, which the processor runs side by side
-            mass += np.float64(snapshot.nodes[np.uint64(j)])
-            other += np.float64(snapshot.nodes[np.uint64(j + 1)])
-        if column % 2:
-            mass += np.float64(snapshot.nodes[np.uint64(first + column - 1)])
-        shares = spline.weights_below(offset)
-        for j in range(4):
-            other += np.float64(snapshot.nodes[np.uint64(first + column + j)]) * shares[j]
+        node = np.float64(snapshot.nodes[np.uint64(first + column + j)])
+        other += node * shares_below[j]
+        height += node * shares[j]
     return mass + other, height * COLUMNS[k]

@@ -25,6 +25,27 @@ def test_it_comes_close_to_the_true_law(law):
     assert np.mean(truth - logs) < (0.12 if law == "noisy-map" else 0.04)
 
 
+def coverage(values, counted):
+    model, covered = trained(values[:1_000]), []
+    for y, counts in zip(values[1_000:].tolist(), counted[1_000:], strict=True):
+        if counts:
+            low, high = model.predict_dist_one().interval(0.9)
+            covered.append(low <= y <= high)
+        model.learn_one(y)
+    return np.mean(covered)
+
+
+def test_bands_are_honest_where_smoothing_would_widen_them():
+    rng = np.random.default_rng(0)
+    plateaus = np.cumsum(20 * rng.standard_normal(8_000) * (rng.random(8_000) < 0.02))
+    assert coverage(plateaus + rng.random(8_000), np.ones(8_000)) == pytest.approx(0.9, abs=0.02)
+
+
+def test_exact_zeros_at_night_do_not_narrow_the_bands_by_day():
+    day = np.arange(12_000) % 48 < 20
+    assert coverage(day * (10 + noise(12_000)), day) == pytest.approx(0.9, abs=0.03)
+
+
 @pytest.mark.parametrize("law", ["ar.9", "ar.999", "threshold", "bimodal"])
 def test_bands_twelve_steps_ahead_are_honest(law):
     model, covered = MarkovForecaster(), []

@@ -57,7 +57,7 @@ def test_a_snapshot_is_the_engines_forecast():
         engine.prepare(core, frame, np.nan)
         snapshot.take(core, frame, frozen)
         density = engine.density(core, frame, y)
-        assert snapshot.evaluate(frozen, y, core.scales.error, True)[1] == pytest.approx(density, rel=1e-4)
+        assert snapshot.evaluate(frozen, y, core.scales.error)[1] == pytest.approx(density, rel=1e-4)
         engine.absorb(core, frame, y, True)
     for share in (1e-6, 0.05, 0.5, 0.999):
         assert snapshot.cdf(frozen, snapshot.quantile(frozen, share)) == pytest.approx(share, rel=1e-7)

@@ -238,6 +238,7 @@ def test_files_and_pickles_resume(kind, period, tmp_path):
         ("engine.tables.weights", np.nan),
         ("regime.updates", -30),
         ("trail.stay", -1),
+        ("warp.excess", -2.0),
     ],
 )
 def test_impossible_saved_state_is_refused(path, value):
