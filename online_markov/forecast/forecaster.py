@@ -3,6 +3,7 @@
 import math
 import operator
 import reprlib
+import sys
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -18,7 +19,7 @@ from online_markov.state import Saved, State, conform, require
 
 LONGEST_HORIZON = 10_000
 MOST_DRAWS = 50_000_000  # readings in one call of `sample_paths`
-_POINT_PATHS, _DENSITY_PATHS = 64, 512
+_POINT_PATHS, _DENSITY_PATHS = 32, 512
 _CHUNK = 2**15  # readings between two chances for Ctrl-C
 
 
@@ -92,7 +93,7 @@ class MarkovForecaster(Saved, Forecaster):
         if horizon > 1:
             readings = np.sort(self._simulate(xs, paths.even_draws(horizon, _POINT_PATHS))[1:])
             medians += ((readings[:, _POINT_PATHS // 2 - 1] + readings[:, _POINT_PATHS // 2]) / 2).tolist()
-        return medians
+        return [y if abs(y) >= sys.float_info.min else 0.0 for y in medians]  # a feed of zeros leaves dust
 
     def forecast_dist(self, horizon: int, xs: Sequence[Any] | None = None) -> list[Distribution]:
         """The distribution of each of the next `horizon` readings. Those after the first are simulated."""

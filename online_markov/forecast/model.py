@@ -88,7 +88,7 @@ def freeze(state: np.ndarray, t: float, offset: float, into: np.ndarray) -> None
     """Write the next reading's forecast into SNAPSHOT_FLOATS floats."""
     own = state[0]
     prepare(own, t, offset)
-    _take(own)
+    take(own)
     into.view(SNAPSHOT)[0] = own.work.snapshot
 
 
@@ -138,7 +138,8 @@ def absorb(own: Record, y: float, learning: bool | np.bool_) -> None:
 
 
 @compiled
-def _take(own: Record) -> None:
+def take(own: Record) -> None:
+    """Freeze the prepared forecast in `work.snapshot`."""
     work, frozen = own.work, own.work.snapshot
     if not work.frozen:
         work.frozen, frozen.low, frozen.high = True, own.low, own.high
@@ -150,7 +151,7 @@ def _take(own: Record) -> None:
 @inner
 def _calibrate(own: Record, y: float) -> None:
     core, frozen = own.model.engine, own.work.snapshot
-    _take(own)
+    take(own)
     # A rounded or repeated reading stands for its whole peak, so its rank is spread over the peak's.
     half = max(0.5 * core.scales.resolution, 0.1 * core.scales.step * (y == core.context.last))
     if half < 0.02 * own.work.guess.learned_error:

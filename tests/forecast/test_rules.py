@@ -144,7 +144,7 @@ def test_any_floats_leave_a_sound_model(before, values, after, bounds):
 @given(st.sampled_from([0.0, 21.5, -1e-200, 1e300]), st.integers(1, 300))
 def test_a_constant_feed_is_forecast_exactly(level, n):
     model = trained([level] * n)
-    assert model.forecast(3) == pytest.approx([level] * 3, rel=1e-12, abs=1e-290)
+    assert model.forecast(3) == pytest.approx([level] * 3, rel=1e-12, abs=0)
     assert np.isfinite(model.predict_dist_one().logpdf([level, level + 1, -1e308])).all()
 
 
