@@ -2,6 +2,7 @@
 
 import json
 import multiprocessing
+import select
 import shutil
 import signal
 import subprocess
@@ -16,7 +17,7 @@ from paho.mqtt import client as mqtt
 
 from tests.watch.rig import Mosquitto, Watch
 
-SENSORS, BACKLOG, ROUNDS = 100, 100_000, 2
+SENSORS, BACKLOG, ROUNDS = 100, 60_000, 2
 PACE, PACED_SECONDS = 1_000, 35  # long enough to hold a checkpoint
 
 
@@ -26,17 +27,18 @@ def backlog(number):
     return [(f"plant/{i % SENSORS}", {"time": start + i, "value": x}) for i, x in enumerate(values)]
 
 
-def bare_client(broker, afresh=False):
+def bare_client(broker, lean, afresh=False):
     """Subscribed as the watcher is, but parsing only. Its session outlives it."""
-    client = mqtt.Client(mqtt.CallbackAPIVersion.VERSION2, "bare", protocol=mqtt.MQTTv5)
+    client = mqtt.Client(mqtt.CallbackAPIVersion.VERSION2, f"bare{lean}", protocol=mqtt.MQTTv5)
     properties = mqtt.Properties(mqtt.PacketTypes.CONNECT)
     properties.ReceiveMaximum, properties.SessionExpiryInterval = 65_535, 3_600
     client.connect("127.0.0.1", broker.port, clean_start=afresh, properties=properties)
     return client
 
 
-def drain_bare(broker):
-    parsed, client = [], bare_client(broker)
+def drain_bare(broker, lean):
+    """By paho's own loop, or by the leanest: one that only reads."""
+    parsed, client = [], bare_client(broker, lean)
 
     def parse(_, __, message):
         parsed.append(json.loads(message.payload))
@@ -45,38 +47,49 @@ def drain_bare(broker):
 
     client.on_message = parse
     start = time.perf_counter()
-    client.loop_forever()
+    if lean:
+        while client.socket():
+            select.select([client.socket()], [], [])
+            client.loop_read()
+            client.loop_write()
+    else:
+        client.loop_forever()
     return time.perf_counter() - start
 
 
-def subscribe_bare(broker):
-    client = bare_client(broker, afresh=True)
+def subscribe_bare(broker, lean):
+    client = bare_client(broker, lean, afresh=True)
     client.on_subscribe = lambda *_: client.disconnect()
     client.subscribe("plant/#", qos=1)
     client.loop_forever()
 
 
 def rates(broker, folder):
-    """Both clients drain the same backlog in turn, so that the publisher limits neither."""
+    """The clients drain the same backlog in turn, so that the publisher limits neither."""
     options = folder, broker.url(), "--state", folder / "state"
     Watch(*options).ready().stop()
-    ours, theirs = [], []
+    ours, theirs = [], {False: [], True: []}
     for number in range(ROUNDS):
-        subscribe_bare(broker)
+        for lean in theirs:
+            subscribe_bare(broker, lean)
         broker.publish(backlog(number))
-        theirs.append(drain_bare(broker))
+        for lean, times in theirs.items():
+            times.append(drain_bare(broker, lean))
         watcher = Watch(*options)
         try:
-            watcher.ready()
+            # The clock starts at the first rows, which leaves out start-up, and those rows too.
+            left = (number + 1) * BACKLOG - watcher.wrote(number * BACKLOG + 1).count
             start = time.perf_counter()
             watcher.wrote((number + 1) * BACKLOG).process.terminate()
             watcher.said("readings:")  # the last checkpoint and acknowledgements count
-            ours.append(time.perf_counter() - start)
+            ours.append((time.perf_counter() - start) * BACKLOG / left)
         finally:
             watcher.stop(signal.SIGKILL)
     print(f"{BACKLOG:,} messages over {SENSORS} sensors, QoS 1")
-    print(f"  bare client      {BACKLOG / min(theirs):8,.0f} a second")
-    print(f"  watch --state    {BACKLOG / min(ours):8,.0f} a second ({min(theirs) / min(ours):.2f}x)")
+    print(f"  watch --state               {BACKLOG / min(ours):8,.0f} a second")
+    for lean, name in (False, "loop_forever"), (True, "a lean loop"):
+        best = min(theirs[lean])
+        print(f"  bare client, {name:14} {BACKLOG / best:8,.0f} a second (watch: {best / min(ours):.2f}x)")
 
 
 def publish_paced(broker):

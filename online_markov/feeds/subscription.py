@@ -5,6 +5,7 @@ import random
 import select
 import ssl
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,7 +17,9 @@ WINDOW = 65_535  # unacknowledged messages that we accept, the most that MQTT al
 _SESSION_SECONDS = 30 * 86_400  # how long the broker keeps messages for a watcher that is away
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 30.0  # seconds between attempts to connect
 _BUSY = {"Server unavailable", "Server busy", "Quota exceeded", "Connection rate exceeded"}
-_BATCH = 2_000
+_BATCH = 2_000  # messages
+_SPURT = 200  # acknowledgements between batches: a checkpoint's all at once would hold up new readings
+_FAREWELL = 10.0  # seconds that we wait for the broker when leaving
 _SMALLEST_WINDOW = 10  # some brokers leave only a few messages unacknowledged, whatever we ask for
 
 
@@ -42,7 +45,8 @@ class Subscription:
         self.live_seconds = 0.0  # a clock that runs only while the broker is known to be answering
         self._broker, self._topic, self._take, self._old_topics = broker, topic, take, list(old_topics)
         self._expect_session, self._ever_connected = resumed, False
-        self._held: list[int] = []  # the ids of this connection's messages, not yet acknowledged
+        self._held: list[int] = []  # the ids of this connection's messages since the last checkpoint
+        self._safe: deque[int] = deque()  # and of earlier ones, of which the broker has yet to be told
         self._least_window, self._released, self._idle = _SMALLEST_WINDOW, 0, False
         self._pause, self._retry_at = _FIRST_PAUSE, 0.0
         self._last_heard = self._left_at = time.monotonic()
@@ -66,44 +70,48 @@ class Subscription:
         """Wait up to `timeout` seconds for a message, then take those that are ready, up to a batch."""
         now = time.monotonic()
         self._last_heard += max(0.0, now - self._left_at - 1)  # we were held up, so nobody could be heard
-        self._idle = False
+        self._idle, packets = False, 0
         if self._client.socket() is None:
             time.sleep(min(timeout, max(0.0, self._retry_at - now)))
             if now >= self._retry_at:
                 self._connect()
-        elif self._exchange(timeout):
-            for _ in range(_BATCH - 1):
-                if not self._exchange(0.0):
-                    break
+        elif self._exchange(0.0 if self._safe else timeout):
+            packets, self._released = 1, 0
+            while packets < _BATCH and self._exchange(0.0):
+                packets += 1
             if self._client.is_connected():
                 self.live_seconds += (now := time.monotonic()) - self._last_heard
                 self._last_heard = now
-        else:  # if our acknowledgements freed nothing, the broker's limit is higher than their number
+        elif not self._safe:  # if acknowledging freed nothing, the broker's limit is higher than we thought
             self._idle, self._least_window = True, max(self._least_window, self._released + 1)
-        self._released = 0
+        self._send_acknowledgements(_SPURT + 2 * packets)
         self._client.loop_misc()
         self._left_at = time.monotonic()
 
     def acknowledge(self) -> None:
-        """Let the broker forget every message taken so far."""
-        held, self._held = self._held, []
-        self._released = len(held) if self._idle else 0
-        for message_id in held:
-            if self._client.socket() is None:
-                return  # the broker will send the rest again
-            self._client.ack(message_id, 1)
+        """Let the broker forget every message taken so far. `receive` and `close` tell it."""
+        self._released = len(self._held) if self._idle else 0
+        self._safe.extend(self._held)
+        self._held.clear()
 
     def close(self) -> None:
         """Leave, once the broker has read our acknowledgements. What arrives meanwhile stays with it."""
         self._client.on_message = self._client.on_disconnect = None
+        self._send_acknowledgements(len(self._safe))
         if self._client.is_connected():
             answers: list[object] = []
             self._client.on_subscribe = lambda *answer: answers.append(answer)
             self._subscribe()  # it answers in order; closing with data unread could discard what we sent
-            give_up = time.monotonic() + 3
+            give_up = time.monotonic() + _FAREWELL
             while not answers and self._client.socket() and time.monotonic() < give_up:
                 self._exchange(0.1)
         self._client.disconnect()
+
+    def _send_acknowledgements(self, most: int) -> None:
+        for _ in range(most):
+            if not self._safe or self._client.socket() is None:
+                return
+            self._client.ack(self._safe.popleft(), 1)
 
     def _exchange(self, timeout: float) -> bool:
         """Write what is waiting and read one packet. Say whether there was any to read."""
@@ -168,5 +176,6 @@ class Subscription:
 
     def _on_disconnect(self, _: mqtt.Client, __: Any, flags: Any, reason: Any, ___: Any) -> None:
         self._held.clear()  # on the next connection these ids may mean other messages
+        self._safe.clear()
         said = f": {reason}" if flags.is_disconnect_packet_from_server else ""
         self._back_off(f"lost the connection to {self._broker}{said}")

@@ -80,7 +80,7 @@ class Watch:
 
     def __init__(self, folder, url, *options, env=None):
         self.out, self._log = folder / "rows.jsonl", folder / f"watch-{time.monotonic_ns()}.log"
-        self._read = self._count = 0
+        self._read = self.count = 0
         command = [sys.executable, "-m", "online_markov.cli", "watch", url, "--out", self.out, *options]
         with open(self._log, "w") as log:
             self.process = subprocess.Popen(command, stderr=log, env=os.environ | (env or {}))
@@ -106,9 +106,9 @@ class Watch:
         def enough():
             with open(self.out, "rb") as file:
                 file.seek(self._read)
-                self._count += file.read().count(b"\n")
+                self.count += file.read().count(b"\n")
                 self._read = file.tell()
-            return self._count >= count
+            return self.count >= count
 
         return self.wait(enough, f"{count} rows")
 
