@@ -93,7 +93,8 @@ def correction(counts: Counts, kernel: Kernel, widths: np.ndarray) -> np.ndarray
     A gain within its standard error counts for nothing, so that noise does not move a good bandwidth.
     Once the pairs cannot be binned afresh, a wrong move costs more, and it takes two standard errors.
     """
-    moves = counts.moves[:: -(-len(counts.moves) // _TESTED)]
+    tested = _TESTED if counts.rebinnable else _TESTED // 2  # later checks only look for a gross misfit
+    moves = counts.moves[:: math.ceil(len(counts.moves) / tested)]
     moves = moves[np.argsort(moves["x"])]  # neighbours read the same tiles
     x, y = moves["x"].copy(), moves["y"].copy()
     taps = [[_core(kernel.taps(width * _STEP**k)) for k in (-1, 0, 1)] for width in widths]
@@ -140,7 +141,7 @@ def _is_atom(values: np.ndarray) -> np.ndarray:
 
 
 def _whole(quarters: Any) -> np.ndarray:
-    return 4 * np.clip(quarters, -_LARGEST_QUARTER, _LARGEST_QUARTER)
+    return np.array([4 * min(max(value, -_LARGEST_QUARTER), _LARGEST_QUARTER) for value in quarters])
 
 
 def _quantile(ordered: np.ndarray, share: float) -> float:
@@ -169,5 +170,5 @@ def _resolution(ordered: np.ndarray, small_step: float) -> float:
     gaps = np.diff(ordered)
     ends = np.flatnonzero(gaps > 1e-6 * small_step)
     between = np.concatenate([[math.inf], gaps[ends], [math.inf]])
-    nearest = np.minimum(between[:-1], between[1:])[np.searchsorted(ends, np.arange(len(ordered)))]
+    nearest = np.minimum(between[:-1], between[1:]).repeat(np.diff(np.concatenate([[-1], ends, [len(gaps)]])))
     return min(_quantile(np.sort(nearest), 0.5), small_step)

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from online_markov.density.tally import ENTRY, LOG_SIZE, PRIME, SAMPLE_SIZE, TALLY, bin_entries
+from online_markov.grid.calls import Fields
 from online_markov.grid.tiles import BATCHES, MARGIN, OWNED, REACH, SIDE, TILE_BYTES, Tiles
 from online_markov.state import State, conform, require
 
@@ -14,8 +15,8 @@ FINEST, COARSEST = 2.0**-1020, 2.0**1020  # cells whose reciprocals are floats t
 FIXED_BYTES = 260_000  # the log, the sample, kernels and Python objects, with room to spare
 
 _OCTAVES = 8
-_SHARPEST = 1.6  # the least bandwidth that reads accurately, in the cells a pair was binned with
-_BLURRED, _DROPPED = 0.3, 0.1  # shares of the pairs that may be so, for the sake of the rest
+_SHARPEST = 1.85  # the least bandwidth that reads accurately, in the cells a pair was binned with
+_BLURRED, _DROPPED = 0.35, 0.1  # shares of the pairs that may be so, for the sake of the rest
 STRAY = 2.5  # pairs in a tile that is not worth its memory
 _FADED = 1e-6
 
@@ -42,8 +43,8 @@ class Counts:
         tally.growth = 2 ** (1 / half_life) if half_life else 1.0
 
     @property
-    def tally(self) -> np.record:
-        return self.tallies[0]
+    def tally(self) -> Fields:
+        return Fields(self.tallies)
 
     @property
     def moves(self) -> np.ndarray:
@@ -181,6 +182,7 @@ class Counts:
             tally.mass, tally.moved_mass, self.dropped / 1e6, tally.batch_mass, self.coarser.ravel()
         ]
         require(((masses >= 0) & (masses <= most)).all(), "mass")
+        require(tally.n or tally.squared_mass == 0, "mass")
         if tally.n:
             require(tally.mass >= tally.weight / 2 and tally.batch_mass.sum() > tally.mass / 2, "mass")
             require(tally.weight / 2 <= tally.squared_mass / tally.weight <= 2 * tally.mass, "mass")
@@ -219,18 +221,19 @@ class Counts:
 
     def _drop_strays(self) -> None:
         """Scattered wild readings take a tile each. Dropping those spares the resolution of all the rest."""
-        masses = self.tile_masses()
-        strays = masses < STRAY
-        dropped = self.dropped + masses[strays & (self.tiles.keys[:, 1] != MARGIN)].sum() * self.tally.weight
-        if strays.sum() > len(strays) / 3 and dropped < _DROPPED * self.tally.mass:
+        masses, margin = self.tile_masses(), self.tiles.keys[:, 1] == MARGIN
+        strays = (masses < STRAY) & ~self.tiles.beside((masses >= STRAY) & ~margin)
+        dropped = self.dropped + masses[strays & ~margin].sum() * self.tally.weight
+        if (strays & ~margin).mean() > 0.1 and dropped < _DROPPED * self.tally.mass:
             self.tiles, self.dropped = self.tiles.without(strays), float(dropped)
 
     def _finer_axis(self) -> int:
-        """The axis along which the counts spread over more tiles."""
-        keys, cell = self.tiles.keys, self.tiles.cell
+        """The axis along which the bulk of the counts spreads over more tiles."""
+        keys, cell, masses = self.tiles.keys, self.tiles.cell, self.tile_masses()
         if cell.max() >= COARSEST / 2:
             return int(cell.argmin())
-        return int(len(np.unique(keys[:, 1])) > len(np.unique(keys[:, 0])))
+        bulk = keys[(masses > masses.mean() / 20) & (keys[:, 1] != MARGIN)]
+        return int(len(np.unique(bulk[:, 1])) > len(np.unique(bulk[:, 0])))
 
     def _coarsen(self, axis: int) -> None:
         self.tiles = self.tiles.coarsened(axis)

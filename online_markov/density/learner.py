@@ -10,13 +10,12 @@ from online_markov.density import tally as steps
 from online_markov.density.bandwidth import Rule, Scales, correction
 from online_markov.density.counts import Counts
 from online_markov.density.kernels import Kernel
-from online_markov.grid.calls import Direct
+from online_markov.grid.calls import Direct, Fields
 from online_markov.grid.smooth import batch_sums, pair_sums
 from online_markov.jit import layout
 from online_markov.state import State, conform, require
 
 WIDEST = 256.0  # cells in a bandwidth, which bounds the cost of a query
-_SETTLING = 8  # moves after which one wild reading cannot sway a review
 _SHORTEST_GAP = 512  # pairs between reviews when the half-life is short
 _FIRST_CHECKED = 100  # moves from which the data correct the rule of thumb
 _LONGEST_UNCHECKED = 10_000  # moves, when the half-life is shorter
@@ -141,16 +140,16 @@ class Learner:
     def restore(self, state: State) -> None:
         self.counts.restore(state["counts"])
         self.findings = conform(state["findings"], _FOUND, (1,))
-        found = self.findings[0]
+        found = Fields(self.findings)
         sizes = np.r_[abs(found.level), abs(found.drift), found.spread, found.step, found.chosen]
         require(((sizes >= 0) & (sizes < math.inf)).all() and found.chosen.min() > 0, "scale")
         require(((found.factor >= 2**-6) & (found.factor <= 2**4)).all(), "bandwidth")
         require(((found.sharpest >= 1) & (found.sharpest <= 2 * WIDEST)).all(), "bandwidth")
 
     def _is_due(self, more_pairs: int = 0, more_moves: int = 0) -> bool:
-        tally = self.counts.tallies
-        n, moves = tally["n"][0] + more_pairs, tally["moves"][0] + more_moves
-        return bool(n > 0 and (n >= tally["review_n"][0] or moves >= tally["review_moves"][0]))
+        tally = self.counts.tally
+        n = tally.n + more_pairs
+        return bool(n > 0 and (n >= tally.review_n or tally.moves + more_moves >= tally.review_moves))
 
     def _tend(self) -> None:
         tiles = self.counts.tiles
@@ -166,7 +165,7 @@ class Learner:
 
     @np.errstate(over="ignore")  # what overflows is clipped
     def _review(self) -> None:
-        counts, found, tally = self.counts, self.findings[0], self.counts.tally
+        counts, found, tally = self.counts, Fields(self.findings), self.counts.tally
         self._smoothing = None
         counts.reweigh()
         if not tally.moves:  # nothing tells the scale yet
@@ -183,18 +182,18 @@ class Learner:
         tally.review_moves = self._next_review(int(tally.moves), tally.moved_mass)
 
     def _next_review(self, count: int, mass: float) -> int:
-        if count >= _SETTLING and not self.varies and self.counts.tally.growth == 1:
+        if count > 1 and not self.varies and self.counts.tally.growth == 1:
             return 4 * count
         return count + int(max(mass, min(count, _SHORTEST_GAP), 1))
 
     def _choose(self, scales: Scales) -> None:
         """Start from noise × n^(-1/6), and let the data correct the factor on it."""
-        counts, found = self.counts, self.findings[0]
+        counts, found = self.counts, Fields(self.findings)
         thumb = scales.noise * max(counts.tally.moved_mass, 1.0) ** (-1 / 6)
         # A repeated value is as wide as the rounding that made it.
         least = np.maximum(scales.resolution / math.sqrt(12), max(abs(scales.level) * 2.0**-52, _TINY))
         thumb = np.maximum(thumb, least)
-        found.chosen = np.clip(thumb * found.factor, least, _HUGE)
+        found.chosen = (thumb * found.factor).clip(least, _HUGE)
         tally = counts.tally
         history = min(tally.moves, max(tally.moved_mass, _LONGEST_UNCHECKED))
         if tally.sampled < _FIRST_CHECKED or tally.moves - found.checked < 0.8 * history:
@@ -206,20 +205,21 @@ class Learner:
             change[(widths < found.sharpest) & (change < 1)] = 1.0  # the grid cannot try narrower ones
             before = found.chosen.copy()
             found.factor = np.clip(np.maximum(before * change, least) / thumb, 2**-6, 2**4)
-            found.chosen = np.clip(thumb * found.factor, least, _HUGE)
+            found.chosen = (thumb * found.factor).clip(least, _HUGE)
             if np.abs(np.log(found.chosen / before)).max() < 0.3:
                 found.checked = tally.moves  # settled, so the next review can skip this
                 break
 
     def _resolve(self) -> None:
         """Fit the cells to the bandwidths, and to where a steep schedule is about to take them."""
-        counts, found = self.counts, self.findings[0]
+        counts, found = self.counts, Fields(self.findings)
         n = counts.effective_n()
         now = self._wanted(n, found.chosen)
         x, y, p = (
             min(h, 1.6 * later) for h, later in zip(now, self._wanted(16 * n, found.chosen), strict=True)
         )
         finest = np.array([max(now[0], now[2]), now[1]]) / (WIDEST / 4)
-        cell = np.maximum(np.array([min(x, p), y]) / self.kernel.cells, finest)
+        steady = not self.varies and not counts.rebinnable  # no slack is needed for shrinking between reviews
+        cell = np.maximum(np.array([min(x, p), y]) / (self.kernel.cells * (0.8 if steady else 1)), finest)
         counts.resolve(np.maximum(cell, abs(found.level) * 2.0**-56))
         found.sharpest = counts.sharpest()

@@ -53,10 +53,10 @@ class Predictive(Distribution):
         self._mixture: Mixture = tiles.arrays[0].copy(), nodes, masses, np.cumsum(masses) - masses, fallback
 
     def _logpdf(self, x: np.ndarray) -> np.ndarray:
-        return _evaluate(self._mixture, x, True)
+        return _evaluate.call(self._mixture, x, True)
 
     def _cdf(self, x: np.ndarray) -> np.ndarray:
-        return _evaluate(self._mixture, x, False)
+        return _evaluate.call(self._mixture, x, False)
 
     def _ppf(self, q: np.ndarray) -> np.ndarray:
         return _quantiles(self._mixture, q)
@@ -122,8 +122,9 @@ def _log_cauchy(part: Cauchy, y: float) -> float:
     return math.log(share / (16 * math.pi)) + math.log(scale) - 2 * math.log(quarter)
 
 
+@Direct
 @compiled
-def _surprise(
+def surprise(
     tallies: np.ndarray,
     tiles: Arrays,
     taps_x: np.ndarray,
@@ -139,9 +140,6 @@ def _surprise(
     total = smooth.row_sum(tiles, across, rows, line) + prior
     mass = smooth.pair_sum(tiles, across, rows, y, taps_y, line, 0.0) / total
     return -_log_density(mass, tiles[0][0].cell[1], _fallback(measures, x, prior / total), y)
-
-
-surprise = Direct(_surprise)
 
 
 @inner
@@ -164,6 +162,7 @@ def _read(mixture: Mixture, y: float) -> tuple[float, float]:
     return mass, min(below, 1.0)
 
 
+@Direct
 @compiled
 def _evaluate(mixture: Mixture, y: np.ndarray, log_density: bool) -> np.ndarray:
     result = np.empty(len(y))

@@ -1,9 +1,10 @@
-"""Cheaper calls: between compiled functions, and from Python into them."""
+"""Cheaper calls: between compiled functions, and from Python into them and their records."""
 
 from collections.abc import Callable
 from typing import Any, cast
 
 import numba
+import numpy as np
 from numba.extending import register_jitable
 
 from online_markov.jit import F
@@ -29,3 +30,16 @@ class Direct:
             return self.call(*args)
 
         self.call = first
+
+
+class Fields:
+    """The fields of an array's first record, as attributes. From Python, `np.record` is much slower."""
+
+    def __init__(self, records: np.ndarray) -> None:
+        vars(self)["_records"] = records
+
+    def __getattr__(self, name: str) -> Any:
+        return self._records[name][0]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._records[name] = value

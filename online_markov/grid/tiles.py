@@ -61,6 +61,12 @@ class Tiles:
         _add(self.arrays, keys, counts.reshape(-1))
         return self
 
+    def beside(self, marked: np.ndarray) -> np.ndarray:
+        """Which tiles are marked, or touch one that is."""
+        places = self.keys @ [1, 1j]
+        around = np.add.outer([-1, 0, 1], [-1j, 0, 1j]).ravel()
+        return np.isin(places, places[marked, None] + around)
+
     def resized(self, capacity: int) -> "Tiles":
         return Tiles(self.origin, self.cell, capacity).add(self.keys, self.counts)
 
