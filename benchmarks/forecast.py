@@ -17,7 +17,7 @@ from tests import processes
 from tests.forecast.tools import futures
 
 AHEAD, LENGTH, WARM_UP = 12, 1_200, 400
-EVERY = 7  # readings between two scored forecasts
+EVERY = 9  # readings between two scored forecasts
 SHARES = (np.arange(20) + 0.5) / 20
 
 

@@ -25,8 +25,10 @@ def even_draws(horizon: int, paths: int) -> np.ndarray:
 @functools.lru_cache(8)
 def _even_draws(horizon: int, paths: int) -> np.ndarray:
     half = paths // 2
-    draws = (random_draws(horizon, half, 0).argsort() + 0.25) / half
-    return np.hstack([draws, 1 - draws])
+    shocks = np.random.default_rng(0).standard_normal((horizon, half))
+    # Chance correlations between steps would make every band too wide or too narrow by the same amount.
+    shocks = np.vstack([np.linalg.qr(block.T).Q.T for block in np.split(shocks, range(half, horizon, half))])
+    return (np.hstack([shocks, -shocks]).argsort().argsort() + 0.5) / paths
 
 
 def simulate(state: np.ndarray, offsets: np.ndarray, draws: np.ndarray) -> np.ndarray:
