@@ -3,7 +3,6 @@
 import math
 import operator
 import reprlib
-import sys
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -93,7 +92,7 @@ class MarkovForecaster(Saved, Forecaster):
         if horizon > 1:
             readings = np.sort(self._simulate(xs, paths.even_draws(horizon, _POINT_PATHS))[1:])
             medians += ((readings[:, _POINT_PATHS // 2 - 1] + readings[:, _POINT_PATHS // 2]) / 2).tolist()
-        return [y if abs(y) >= sys.float_info.min else 0.0 for y in medians]  # a feed of zeros leaves dust
+        return [y if abs(y) > 1e-300 else 0.0 for y in medians]  # below the narrowest scale lies only dust
 
     def forecast_dist(self, horizon: int, xs: Sequence[Any] | None = None) -> list[Distribution]:
         """The distribution of each of the next `horizon` readings. Those after the first are simulated."""
