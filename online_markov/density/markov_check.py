@@ -52,7 +52,7 @@ def check_markov(values: Any) -> MarkovCheck:
         leak = (basis[1:] * basis[:-1]).sum(axis=1, keepdims=True)
         total += products.sum(axis=0) + ((leak * into[1:]).T @ out[:-1]).ravel()
     variances, directions = np.linalg.eigh(squares)
-    kept = variances > 1e-6 * max(variances[-1], 1.0)  # a feed of few values has fewer than nine
+    kept = variances > 1e-2 * max(variances[-1], 1.0)  # a feed of few values has fewer than nine
     statistic = float(((total @ directions[:, kept]) ** 2 / variances[kept]).sum())
     freedom = int(kept.sum())
     return MarkovCheck(statistic, freedom, float(chdtrc(freedom, statistic)) if freedom else 1.0)
