@@ -12,12 +12,12 @@ import numpy as np
 from online_markov.jit import Record, inner, layout
 
 SHARES = np.array([0.9, 0.5, 0.1, 1e-2, 1e-3, 1e-4, 1e-5])
-FIRST_GAPS = np.array([0.41, 0.38, 0.70, 0.92, 0.82, 0.74, 0.8])
+FIRST_GAPS = np.array([0.45, 0.40, 0.70, 0.90, 0.80, 0.74, 0.80])
 NATS = -np.log(SHARES)
 COUNT = len(SHARES)
 # Readings' worth of trust in the first gaps, and the most readings that a gap remembers.
-TRUST = 8_000 + 60 / SHARES
-MEMORY = 20_000 + 200 / SHARES
+TRUST = 8_000 + 150 / SHARES
+MEMORY = 20_000 + 400 / SHARES
 
 CALIBRATION = layout(
     gaps=("f8", COUNT),
@@ -61,9 +61,9 @@ def learn(calibration: Record, evidence: float) -> None:
 
 
 @inner
-def tempered(evidence: float, count: int) -> float:
-    """Evidence from ranks that rest on `count` readings. Short histories overstate how rare a value is."""
-    return evidence / (1 + 100 / (count + 100))
+def tempered(rarity: float, count: int) -> float:
+    """A rank that rests on `count` readings. A short history overstates how rare a value is."""
+    return rarity / (1 + 100 / (count + 100))
 
 
 @inner

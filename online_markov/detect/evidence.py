@@ -21,6 +21,7 @@ CHANNEL = layout(
     baseline="f8",  # the mean of about 512 readings
     home="f8",  # the engine's mean and spread, followed slowly, so that a drift cannot hide by widening them
     unit="f8",
+    rest="f8",  # how long it has lately stayed at one value
 )
 FINDING = layout(known="?", average="f8", value="f8", place="f8", rarity="f8", weight="f8")
 READING = layout(
@@ -57,11 +58,11 @@ def weigh(channel: Record, reading: Record) -> None:
         finding.place = ranks.position(track.rank, finding.value, FLOOR[k])
         finding.rarity, finding.weight = ranks.rarity(track.rank, finding.place)
         severity += kinds.SCORE_WEIGHT[k] * finding.rarity**2
-        evidence += kinds.ALARM_WEIGHT[k] * finding.rarity**2
+        evidence += kinds.ALARM_WEIGHT[k] * calibration.tempered(finding.rarity, track.rank.count) ** 2
         if SIGNAL[k] <= kinds.MISS and WINDOW[k] == 1:
             sudden = max(sudden, finding.rarity)
     reading.severity, reading.sudden = math.sqrt(severity), sudden
-    reading.evidence = calibration.tempered(math.sqrt(evidence), channel.engine.scales.count)
+    reading.evidence = math.sqrt(evidence)
 
 
 @inner
@@ -79,13 +80,21 @@ def advance(channel: Record, reading: Record, learning: bool) -> None:
         channel.unit = min(
             max(channel.unit + rate * (sizes.spread - channel.unit), sizes.spread / 4), sizes.spread * 4
         )
+    # A feed that seldom moves, such as a switch, shows its scale late. Ranks from before then mean nothing.
+    rescaled = learning and sizes.moves == FIRST and engine.context.repeats == 0 and channel.rest > 2
+    channel.rest += (engine.context.repeats - channel.rest) / 2
     for k in range(COUNT):
         track, finding = channel.tracks[k], reading.findings[k]
-        if finding.known:
+        if rescaled:
+            ranks.clear(track.rank)
+            track.queued = track.released = 0
+        elif finding.known:
             track.average = finding.average
             if learning:
                 _queue(track, finding, kinds.DELAY[k])
-                ranks.centre_on(track.rank, finding.value, FLOOR[k], finding.rarity)
+                # The kinds that wait longest look for slow changes, which must not drag their centres along.
+                held = kinds.DELAY[k] > QUEUE and finding.rarity > 6 and track.rank.count > QUEUE
+                ranks.centre_on(track.rank, finding.value, FLOOR[k], 0.1 if held else 1.0)
 
 
 @inner

@@ -18,7 +18,7 @@ from online_markov.forecast.history import LENGTH, ago
 from online_markov.jit import Record, inner, layout
 
 KEPT = 32  # latest incidents remembered
-CALM = 16  # ordinary readings in a row that end an event, and one more for each odd one that it had
+CALM = 8  # ordinary readings in a row that end an event, with four more for each odd one that it had
 REVIEW = 12  # readings after which a jump shows what it was
 
 EVENT = layout(
@@ -57,7 +57,7 @@ INCIDENT = layout(
 def begin(event: Record, channel: Record, reading: Record, index: int, position: int) -> None:
     """Start an event at an odd reading of the channel numbered `index`."""
     interval, earlier = position - event.start, event.jump if index == event.channel else 0.0
-    on_time = 2 * CALM < interval < LENGTH and abs(interval - event.interval) <= 0.02 * interval
+    on_time = 4 * CALM < interval < LENGTH and abs(interval - event.interval) <= 0.02 * interval
     event.start, event.interval = position, interval if earlier else 0
     event.active, event.reported, event.channel = True, False, index
     event.age = event.odd = event.calm = event.displaced = event.rough = 0

@@ -39,25 +39,25 @@ class Kind(NamedTuple):
 
 KINDS = (
     Kind(SURPRISE, 1, UP, 128, verdict.SPIKE, 0.25, 0.5),
-    Kind(SURPRISE, 32, UP, 32, verdict.NOISIER, 0.5, 0),
+    Kind(SURPRISE, 32, UP, 32, verdict.NOISIER, 0.25, 0),
     Kind(MISS, 1, UP, 128, verdict.SPIKE, 0.25, 1),
-    Kind(MISS, 8, UP, 128, verdict.NOISIER, 0.5, 1),
-    Kind(LEVEL, 1, UP, 32, verdict.DRIFT, 3, 1.5),
-    Kind(LEVEL, 1, DOWN, 32, verdict.DRIFT, 3, 1.5),
-    Kind(LEVEL, 16, UP, 512, verdict.DRIFT, 0.5, 1),
-    Kind(LEVEL, 16, DOWN, 512, verdict.DRIFT, 0.5, 1),
+    Kind(MISS, 8, UP, 128, verdict.NOISIER, 0.25, 1),
+    Kind(LEVEL, 1, UP, 32, verdict.DRIFT, 2.5, 1.5),
+    Kind(LEVEL, 1, DOWN, 32, verdict.DRIFT, 2.5, 1.5),
+    Kind(LEVEL, 16, UP, 512, verdict.DRIFT, 0.25, 1),
+    Kind(LEVEL, 16, DOWN, 512, verdict.DRIFT, 0.25, 1),
     Kind(TREND, 32, EITHER, 512, verdict.DRIFT, 0.25, 1),
     Kind(SEASON, 32, EITHER, 32, verdict.OUT_OF_SEASON, 0.5, 0.25),
     Kind(UNSEASONAL, 64, UP, 32, verdict.OUT_OF_SEASON, 1, 0.5),
     Kind(ECHO, 1, EITHER, 32, verdict.OUT_OF_SEASON, 0.25, 1.5),
-    Kind(MOTION, 16, SMALL, 32, verdict.QUIETER, 0.5, 0.75),
-    Kind(MOTION, 64, SMALL, 128, verdict.QUIETER, 0.5, 0.75),
+    Kind(MOTION, 16, SMALL, 32, verdict.QUIETER, 0.25, 0.75),
+    Kind(MOTION, 64, SMALL, 128, verdict.QUIETER, 1, 0.75),
     Kind(REPEATS, 1, UP, 128, verdict.STUCK, 0.25, 1),
     Kind(SHAPE, 1, UP, 32, verdict.NOISIER, 4, 0.125),
     Kind(SHAPE, 16, UP, 32, verdict.NOISIER, 2, 0.25),
-    Kind(PATTERN, 1, UP, 128, verdict.OUT_OF_SEASON, 1, 0),
+    Kind(PATTERN, 1, UP, 512, verdict.OUT_OF_SEASON, 2, 0),
     Kind(RELATION, 1, EITHER, 128, verdict.BROKEN_RELATION, 0.25, 1),
-    Kind(RELATION, 16, EITHER, 128, verdict.BROKEN_RELATION, 2, 0.5),
+    Kind(RELATION, 16, EITHER, 128, verdict.BROKEN_RELATION, 4, 0.5),
 )
 COUNT = len(KINDS)
 SIGNAL, WINDOW, SIDE, DELAY, REASON, SCORE_WEIGHT, ALARM_WEIGHT = map(np.array, zip(*KINDS, strict=True))
@@ -65,4 +65,4 @@ SCORE_WEIGHT, ALARM_WEIGHT = SCORE_WEIGHT / 20, ALARM_WEIGHT / 14  # fixed, so n
 # The least spread worth believing. Without it, a feed that is forecast perfectly would alarm at nothing.
 FLOOR = np.select([SIGNAL == REPEATS, np.isin(SIGNAL, (SURPRISE, MISS))], [1.0, 0.25 / np.sqrt(WINDOW)], 0.02)
 STARTS = np.where(np.isin(SIGNAL, (SHAPE, PATTERN)), 96, 16)  # readings before a signal means anything
-CLIP = np.where(SIGNAL == SHAPE, 30.0, 15.0)  # of what enters an average, or one wild reading would linger
+CLIP = np.where(SIGNAL == SHAPE, 30.0, 8.0)  # of what enters an average, or one wild reading would linger

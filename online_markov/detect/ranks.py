@@ -47,11 +47,10 @@ def rarity(rank: Record, place: float) -> tuple[float, float]:
 
 
 @inner
-def centre_on(rank: Record, value: float, floor: float, nats: float) -> None:
-    """Move the centre and spread toward a value whose rarity is `nats`. A rare one moves them little."""
+def centre_on(rank: Record, value: float, floor: float, weight: float) -> None:
     rank.count += 1
     offset = clip(value - rank.centre, 6 * max(rank.spread, floor) if rank.count > 8 else 50.0)
-    rate = (0.1 if nats > 6 and rank.count > 128 else 1.0) / min(rank.count, MEMORY)
+    rate = weight / min(rank.count, MEMORY)
     rank.centre += rate * offset
     if rank.count > 1:
         rank.spread += rate * (abs(offset) - rank.spread)
@@ -67,3 +66,10 @@ def count_in(rank: Record, cell: int, weight: float) -> None:
     start = np.uint64(BINS - min(cell, BINS - 1))
     for i in range(BINS):
         rank.above[i] += np.float32(weight) * _KERNEL[start + np.uint64(i)]
+
+
+@inner
+def clear(rank: Record) -> None:
+    rank.centre, rank.spread, rank.count = 0.0, 0.0, 0
+    for i in range(BINS):
+        rank.above[i] = 0.0

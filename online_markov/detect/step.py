@@ -58,7 +58,7 @@ def run(
         oddest, severity, pooled = _weigh(channels, readings)
         verdict.score, verdict.p_value, verdict.alarm = 0.0, 1.0, False
         if oddest >= 0:
-            judge.smoothed += (min(severity, 20.0) - judge.smoothed) / SCORE_MEMORY
+            judge.smoothed += (min(severity, 10.0) - judge.smoothed) / SCORE_MEMORY
             verdict.score = severity + judge.smoothed
             verdict.p_value = calibration.p_value(judge.calibration, pooled)
             _watch(judge, channels, readings, oddest, verdict, times[row])
@@ -154,7 +154,7 @@ def _watch(judge: Record, channels: Record, readings: Record, oddest: int, verdi
             incident.peak, incident.peak_time, incident.score = judge.position, t, verdict.score
     event.odd += odd
     event.calm = 0 if creeping or verdict.p_value <= max(rate, min(30 * rate, 3e-3)) else event.calm + 1
-    event.active = event.calm < min(incidents.CALM + event.odd, 200, 0.05 / rate)
+    event.active = event.calm < min(incidents.CALM + 4 * event.odd, 300, 0.05 / rate)
 
 
 @inner
