@@ -63,6 +63,7 @@ COUNT = len(KINDS)
 SIGNAL, WINDOW, SIDE, DELAY, REASON, SCORE_WEIGHT, ALARM_WEIGHT = map(np.array, zip(*KINDS, strict=True))
 SCORE_WEIGHT, ALARM_WEIGHT = SCORE_WEIGHT / 20, ALARM_WEIGHT / 14  # fixed, so no kind dilutes the others
 # The least spread worth believing. Without it, a feed that is forecast perfectly would alarm at nothing.
-FLOOR = np.select([SIGNAL == REPEATS, np.isin(SIGNAL, (SURPRISE, MISS))], [1.0, 0.25 / np.sqrt(WINDOW)], 0.02)
+_FLOORS = {REPEATS: 1.0, SURPRISE: 0.25, MISS: 0.25, LEVEL: 0.5, TREND: 0.4}
+FLOOR = np.array([max(_FLOORS.get(kind.signal, 0) / kind.window**0.5, 0.02) for kind in KINDS])
 STARTS = np.where(np.isin(SIGNAL, (SHAPE, PATTERN)), 96, 16)  # readings before a signal means anything
 CLIP = np.where(SIGNAL == SHAPE, 30.0, 8.0)  # of what enters an average, or one wild reading would linger
