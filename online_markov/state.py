@@ -122,7 +122,7 @@ def _unpickle(cls: type[Saved], data: bytes, functions: dict[str, Any]) -> Saved
 
 
 def _open(cls: type[Saved] | None, data: bytes, functions: dict[str, Any]) -> Any:
-    body = _body(bytes(data))
+    body = _body(bytes(memoryview(data)))
     try:
         require(0 < zstandard.frame_content_size(body) <= LARGEST, "size")
         kind, state = msgpack.unpackb(

@@ -149,7 +149,7 @@ def _find_analogues(past: Record, guess: Record, reach: float) -> None:
         return
     closest = math.inf
     for k in range(NEIGHBOURS):
-        guess.lags[k] = history._nearest(past.short, k * stretch, (k + 1) * stretch)
+        guess.lags[k] = history.nearest(past.short, k * stretch, (k + 1) * stretch)
         guess.likeness[k] = abs(past.short[guess.lags[k] - 1]) + 1e-9
         closest = min(closest, guess.likeness[k])
     total = move = level = discord = 0.0

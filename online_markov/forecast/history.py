@@ -62,8 +62,8 @@ def compare(history: Record, y: float, unit: float, learning: bool) -> None:
         history.short[known], history.long[known] = history.short[known - 1], history.long[known - 1]
         history.slow[known], history.offset[known] = history.slow[known - 1], history.offset[known - 1]
     known = min(known, LENGTH - 2)  # the reading before an analogue must be in the ring too
-    history.short_lag = _nearest(history.short, 2 * SHORT, known)
-    history.long_lag = _nearest(history.long, 3 * LONG // 2, known)
+    history.short_lag = nearest(history.short, 2 * SHORT, known)
+    history.long_lag = nearest(history.long, 3 * LONG // 2, known)
 
 
 @inner
@@ -77,23 +77,40 @@ def nearest_distances(history: Record) -> tuple[float, float]:
 def find_period(history: Record, current: int) -> int:
     """The shortest lag at which the feed clearly repeats, or 0. A tie keeps the current period."""
     slow = history.slow
-    stop = min(history.count // 2 + 8, LENGTH - 2)
+    stop = min(history.count // 2 + 8, history.count - 1, LENGTH - 2)
     best, depth, total, kept = 0, 0.0, 0.0, 0.0
     for i in range(max(stop, 0)):
         total += slow[i]
-        if i > 0 and slow[i] < slow[i - 1] and slow[i] <= slow[i + 1]:
-            dip = 1 - slow[i] * (i + 1) / total  # against the mean over all shorter lags
+        dip = 1 - slow[i] * (i + 1) / (total + 1e-30)  # against the mean over all shorter lags
+        if i + 1 == current:
+            kept = dip
+        # A multiple of the period must be clearly better than the period itself.
+        better = dip > max(depth + (0.05 if best and i + 1 > 1.5 * best else 0.0), 0.1)
+        if better and i > 0 and slow[i] < slow[i - 1] and slow[i] <= slow[i + 1]:
             # A few cycles may match by chance, but seldom much better than at the lags close by.
             beside = min(slow[max(i - 8, 0)], slow[min(i + 8, stop)])
-            sharp = (1 - slow[i] / beside) * math.sqrt(min(history.count - i, 4000)) > 5
-            if dip < 0.1 + (0.0 if sharp else min((i + 1) / min(history.count, 6000), 0.4)):
-                continue
-            if i + 1 == current:
-                kept = dip
-            # A multiple of the period must be clearly better than the period itself.
-            if dip > depth + (0.05 if best and i + 1 > 1.5 * best else 0.0):
+            sharp = (beside - slow[i]) * math.sqrt(min(history.count - i, 4000)) > 5 * beside
+            if sharp or dip > 0.1 + min((i + 1) / min(history.count, 6000), 0.3):
                 best, depth = i + 1, dip
-    return current if kept > 0.97 * depth and current < 1.5 * best else best
+    if kept > 0.97 * depth and current < 1.5 * best and abs(current - best) > best // 16:
+        best = current
+    return _middle(slow, best, current) if best else 0
+
+
+@inner
+def _middle(slow: np.ndarray, lag: int, current: int) -> int:
+    """The middle of the dip around `lag`. In a broad dip, noise decides which lag is lowest."""
+    reach = min(lag // 12, LENGTH - 2 - lag)
+    if reach < 4 or slow[lag - 1] < 0.9 * min(slow[lag - 5], slow[lag + 3]):
+        return lag
+    tilt = bend = squares = fourths = 0.0
+    for step in range(-reach, reach + 1):  # a parabola, by least squares
+        height, centred = slow[lag - 1 + step], step * step - reach * (reach + 1) / 3
+        tilt, squares = tilt + step * height, squares + step * step
+        bend, fourths = bend + centred * height, fourths + centred * centred
+    shift = -0.5 * (tilt / squares) / (bend / fourths) if bend > 0 else math.inf
+    middle = lag + shift if abs(shift) < reach / 2 else lag
+    return current if abs(middle - current) < 0.75 + lag / 500 else int(middle + 0.5)
 
 
 @inner
@@ -105,10 +122,11 @@ def _toward(mean: np.float32, value: np.float32, rate: float) -> np.float32:
 
 
 @inner
-def _nearest(distances: np.ndarray, first: int, stop: int) -> int:
+def nearest(distances: np.ndarray, first: int, stop: int) -> int:
+    """The lag with the least distance, among indices from `first` to before `stop`."""
     # Positive floats order as their bits do. With the index in the low bits, one integer minimum finds both.
     best = np.int32(2**31 - LENGTH)
     for i in range(first, stop):
         bits = np.float32(distances[np.uint64(i)]).view(np.int32)
         best = min(best, np.int32((bits & -LENGTH) | i))
-    return (best & (LENGTH - 1)) + 1
+    return int(best & (LENGTH - 1)) + 1

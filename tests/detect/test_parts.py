@@ -47,3 +47,13 @@ def test_a_spike_in_one_of_two_channels():
     table[150, 1] = 40
     verdicts = MarkovDetector().update_many(table)
     assert np.flatnonzero(verdicts.alarm).tolist() == [150] and verdicts[150].channel == 1
+
+
+@pytest.mark.slow
+def test_the_period_of_a_noisy_cycle_stays_put():
+    values = 3 * np.sin(np.arange(60_000) * 2 * np.pi / 288) + processes.ar(0.5, 60_000)
+    detector, found = MarkovDetector(), []
+    for chunk in np.split(values, 30):
+        detector.update_many(chunk)
+        found.append(int(detector._channels["engine"]["season"]["period"][0]))
+    assert set(found[1:]) <= {287, 288, 289}

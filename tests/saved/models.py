@@ -24,7 +24,9 @@ def build():
     for step, value in enumerate(VALUES.tolist()):
         regressor.learn_one({"wave": np.sin(step * np.pi / 12)}, value)
         guard.learn_one({"v": value})
-    models = (density, forecaster, regressor, detector, guard, fleet)
+    lag = om.Lag(on="v")
+    lag.learn_one({"v": 20.0})
+    models = (density, forecaster, regressor, detector, guard, fleet, lag)
     return {type(model).__name__: model for model in models}
 
 
@@ -43,6 +45,8 @@ def use(model, values):
         expected = model.predict_one({"wave": 0.0})
         for value in values[:20]:
             model.learn_one({"wave": 0.0}, value)
+    elif isinstance(model, om.Lag):
+        expected = model.transform_one({"v": 0.0}).get("v_lag")
     elif isinstance(model, om.Fleet):
         expected = model.update_many(["pump"] * len(values), values, t, band=True).expected[0]
     else:

@@ -19,7 +19,7 @@ def test_a_saved_model_opens_and_remembers_its_feed(path):
 
 def test_every_model_has_a_file_in_the_current_format():
     saved = [name for name in om.__all__ if state.Saved in getattr(getattr(om, name), "__mro__", ())]
-    assert set(saved) - {"Lag"} == set(build())
+    assert set(saved) == set(build())
     assert all((FOLDER / f"{name}-{state.VERSION}.state").exists() for name in build())
 
 
