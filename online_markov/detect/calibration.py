@@ -61,12 +61,6 @@ def learn(calibration: Record, evidence: float) -> None:
 
 
 @inner
-def tempered(rarity: float, count: int) -> float:
-    """A rank that rests on `count` readings. A short history overstates how rare a value is."""
-    return rarity / (1 + 100 / (count + 100))
-
-
-@inner
 def among(evidence: float, channels: int) -> float:
     """The highest evidence of several channels, less what being the highest gives it by chance."""
     return evidence if channels == 1 else evidence / (1 + 0.15 * math.log(channels))

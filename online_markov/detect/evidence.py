@@ -2,7 +2,7 @@
 
 import math
 
-from online_markov.detect import calibration, kinds, ranks
+from online_markov.detect import kinds, ranks
 from online_markov.detect.kinds import COUNT, FLOOR, SIGNAL, WINDOW
 from online_markov.forecast import history, views
 from online_markov.forecast.engine import engine_layout, frame_layout
@@ -11,9 +11,14 @@ from online_markov.jit import Record, inner, layout
 
 QUEUE = 128
 
-# Values on their way into a history, in a ring. A weight of 0 is an empty place.
 TRACK = layout(
-    average="f8", rank=ranks.RANK, cells=("u1", QUEUE), weights=("f4", QUEUE), queued="i8", released="i8"
+    average="f8",
+    rank=ranks.RANK,
+    moves="i8",  # readings in the rank that differed from the one before, since the feed's scale was known
+    cells=("u1", QUEUE),  # a ring of values on their way into the rank
+    weights=("f4", QUEUE),
+    queued="i8",
+    released="i8",
 )
 CHANNEL = layout(
     engine=engine_layout(views.LEAN),
@@ -21,7 +26,6 @@ CHANNEL = layout(
     baseline="f8",  # the mean of about 512 readings
     home="f8",  # the engine's mean and spread, followed slowly, so that a drift cannot hide by widening them
     unit="f8",
-    rest="f8",  # how long it has lately stayed at one value
 )
 FINDING = layout(known="?", average="f8", value="f8", place="f8", rarity="f8", weight="f8")
 READING = layout(
@@ -41,9 +45,8 @@ def weigh(channel: Record, reading: Record) -> None:
     """Rank each kind of evidence at a reading, and pool the ranks by their root mean square."""
     _signals(channel, reading)
     severity = evidence = sudden = 0.0
-    limit = (
-        1e100 if channel.engine.scales.moves >= 5 else 30.0
-    )  # a flat feed has no scale to measure a move by
+    flat = channel.engine.scales.moves < 5
+    limit = 30.0 if flat else 1e100  # a flat feed has no scale to measure a move by
     for k in range(COUNT):
         track, finding, signal = channel.tracks[k], reading.findings[k], reading.signals[SIGNAL[k]]
         finding.known = not math.isnan(signal) and channel.engine.seen >= kinds.STARTS[k]
@@ -58,7 +61,7 @@ def weigh(channel: Record, reading: Record) -> None:
         finding.place = ranks.position(track.rank, finding.value, FLOOR[k])
         finding.rarity, finding.weight = ranks.rarity(track.rank, finding.place)
         severity += kinds.SCORE_WEIGHT[k] * finding.rarity**2
-        evidence += kinds.ALARM_WEIGHT[k] * calibration.tempered(finding.rarity, track.rank.count) ** 2
+        evidence += kinds.ALARM_WEIGHT[k] * (_trust(track, flat) * finding.rarity) ** 2
         if SIGNAL[k] <= kinds.MISS and WINDOW[k] == 1:
             sudden = max(sudden, finding.rarity)
     reading.severity, reading.sudden = math.sqrt(severity), sudden
@@ -80,17 +83,12 @@ def advance(channel: Record, reading: Record, learning: bool) -> None:
         channel.unit = min(
             max(channel.unit + rate * (sizes.spread - channel.unit), sizes.spread / 4), sizes.spread * 4
         )
-    # A feed that seldom moves, such as a switch, shows its scale late. Ranks from before then mean nothing.
-    rescaled = learning and sizes.moves == FIRST and engine.context.repeats == 0 and channel.rest > 2
-    channel.rest += (engine.context.repeats - channel.rest) / 2
     for k in range(COUNT):
         track, finding = channel.tracks[k], reading.findings[k]
-        if rescaled:
-            ranks.clear(track.rank)
-            track.queued = track.released = 0
-        elif finding.known:
+        if finding.known:
             track.average = finding.average
             if learning:
+                track.moves += engine.context.repeats == 0 and sizes.moves > FIRST
                 _queue(track, finding, kinds.DELAY[k])
                 # The kinds that wait longest look for slow changes, which must not drag their centres along.
                 held = kinds.DELAY[k] > QUEUE and finding.rarity > 6 and track.rank.count > QUEUE
@@ -127,6 +125,13 @@ def _signals(channel: Record, reading: Record) -> None:
     short, long = history.nearest_distances(past)
     signals[kinds.SHAPE] = short * (sizes.spread / sizes.step)
     signals[kinds.PATTERN] = long * (sizes.spread / sizes.error)
+
+
+@inner
+def _trust(track: Record, flat: bool) -> float:
+    """A short history overstates how rare a value is. That of a switch is short until it has often flipped."""
+    trust = 1 / (1 + 100 / (track.rank.count + 100))
+    return trust if flat else trust * min((track.moves + 4) / 16, 1.0)
 
 
 @inner

@@ -66,10 +66,3 @@ def count_in(rank: Record, cell: int, weight: float) -> None:
     start = np.uint64(BINS - min(cell, BINS - 1))
     for i in range(BINS):
         rank.above[i] += np.float32(weight) * _KERNEL[start + np.uint64(i)]
-
-
-@inner
-def clear(rank: Record) -> None:
-    rank.centre, rank.spread, rank.count = 0.0, 0.0, 0
-    for i in range(BINS):
-        rank.above[i] = 0.0
