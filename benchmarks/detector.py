@@ -55,7 +55,8 @@ def speed():
     held = sum(array.nbytes for array in vars(detector).values() if isinstance(array, np.ndarray))
     theirs = len(pickle.dumps(score_and_learn(peer(), rows)))
     print(
-        f"{held / 1024:.0f} KB in memory, {len(detector.to_bytes()) / 1024:.0f} KB saved; peer {theirs / 1024:.0f} KB pickled"
+        f"{held / 1024:.0f} KB in memory, {len(detector.to_bytes()) / 1024:.0f} KB saved; "
+        f"peer {theirs / 1024:.0f} KB pickled"
     )
 
 
@@ -72,9 +73,7 @@ def healthy(n, seed):
 
 
 def calibration():
-    print(
-        "over the stated rate: p ≤ 1e-2, 1e-3, 1e-4 and alarms in a million; alarms in the first 2,000, next 8,000"
-    )
+    print("over the stated rate: p ≤ 1e-2, 1e-3, 1e-4, alarms; alarms in the first 2,000, the next 8,000")
     young = [healthy(10_000, seed) for seed in range(100, 200)]
     for name, values in healthy(1_000_000, 31).items():
         verdicts = MarkovDetector().update_many(values)

@@ -41,7 +41,7 @@ def microseconds(job, items=1):
 
 
 def jobs(values):
-    """Name -> (function, items). Batches go through a new model; other calls ask one that has learned them."""
+    """Name -> (function, items). Batches go through a new model; other calls ask a taught one."""
     n, some = len(values), values[:1_000]
     keys, few = np.arange(n) % 10, some.tolist()
     density, forecaster, detector, fleet = (

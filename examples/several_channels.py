@@ -1,4 +1,4 @@
-"""One verdict for a pump's three sensors. A leak leaves each in its usual range, but breaks their relation."""
+"""One verdict for three sensors. A leak leaves each in its usual range, but breaks their relation."""
 
 import numpy as np
 from scipy.signal import lfilter

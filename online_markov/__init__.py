@@ -4,6 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from online_markov.density.bandwidth import PowerSchedule as PowerSchedule
+    from online_markov.density.estimator import TransitionDensity as TransitionDensity
+    from online_markov.density.lag import Lag as Lag
+    from online_markov.density.markov_check import check_markov as check_markov
+    from online_markov.detect.detector import MarkovDetector as MarkovDetector
+    from online_markov.detect.filter import AlarmFilter as AlarmFilter
+    from online_markov.detect.verdict import Verdict as Verdict
+    from online_markov.detect.verdict import Verdicts as Verdicts
+    from online_markov.distribution import Distribution as Distribution
+    from online_markov.fleet.fleet import Fleet as Fleet
+    from online_markov.forecast.forecaster import MarkovForecaster as MarkovForecaster
+    from online_markov.forecast.regressor import MarkovRegressor as MarkovRegressor
     from online_markov.state import StateError as StateError
     from online_markov.state import from_bytes as from_bytes
     from online_markov.state import load as load

@@ -37,7 +37,7 @@ def as_readings(values: Any, name: str = "readings") -> np.ndarray:
     """A list, array or series as a contiguous float array. ±inf stay, so test with `isfinite`."""
     array = _as_column(values, name)
     if array.dtype.kind in "fiub":
-        return np.require(array, np.float64, "CAW")
+        return np.require(array, np.float64, ["C", "A", "W"])
     cells = array if array.dtype.kind in "OmM" else values  # numpy turns [1, "a"] into two strings
     return np.array([as_reading(cell, f"item {i} of {name}") for i, cell in enumerate(cells)], np.float64)
 
@@ -95,7 +95,7 @@ def as_times(t: Any, length: int) -> np.ndarray:
     if array.dtype.kind == "M":
         return _from_datetime64(array)
     if array.dtype.kind in "fiu" and not (np.abs(array) > _LATEST).any():
-        return np.require(array, np.float64, "CAW")
+        return np.require(array, np.float64, ["C", "A", "W"])
     return np.array([as_time(cell) for cell in array], np.float64)
 
 

@@ -21,7 +21,10 @@ _BUILT_ON = {"density": ["grid"], "forecast": ["grid"], "detect": ["forecast", "
 
 
 def layout(**fields: Any) -> np.dtype:
-    """A record type. Each field is a type, another layout, or (type, shape)."""
+    """A record type. Each field is a type, another layout, or (type, shape).
+
+    Nested layouts go before any bool, or numba finds them misaligned.
+    """
     return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
 
 
@@ -40,11 +43,43 @@ def inner(function: F) -> F:
     return cast(F, register_jitable(_nrt=False, **_OPTIONS)(function))
 
 
+def inlined(function: F) -> F:
+    """Like `inner`, for helpers whose arithmetic costs less than passing them their arrays."""
+    return cast(F, register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(function))
+
+
+class Direct:
+    """`call` runs a compiled function without looking at its arguments' types, which is most of a short call.
+
+    Every call must therefore pass the same types as the first.
+    """
+
+    call: Callable[..., Any]
+
+    def __init__(self, function: Any) -> None:
+        def first(*args: Any) -> Any:
+            types = tuple(map(numba.typeof, args))
+            self.call = function.compile(types) if hasattr(function, "compile") else function
+            return self.call(*args)
+
+        self.call = first
+
+
+class Fields:
+    """The fields of an array's first record, as attributes. From Python, `np.record` is much slower."""
+
+    def __init__(self, records: np.ndarray) -> None:
+        vars(self)["_records"] = records
+
+    def __getattr__(self, name: str) -> Any:
+        return self._records[name][0]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._records[name] = value
+
+
 @functools.cache
 def _digest(layer: str) -> str:
-    root = Path(__file__).parent
-    paths = [
-        path for name in (layer, *_BUILT_ON.get(layer, ())) for path in sorted(root.glob(f"{name}/*.py"))
-    ]
-    sources = [path.read_bytes() for path in paths]
+    folders = [Path(__file__).with_name(name) for name in (layer, *_BUILT_ON.get(layer, ()))]
+    sources = [path.read_bytes() for folder in folders for path in sorted(folder.glob("*.py"))]
     return f"{zlib.crc32(b''.join(sources)):08x}"

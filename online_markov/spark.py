@@ -18,7 +18,7 @@ try:
     from pyspark.sql.pandas.types import to_arrow_type
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
-        f"online_markov.spark needs {error.name}: pip install 'online-markov[spark]'", name=error.name
+        f"online_markov.spark needs {error.name}. In your clone, run: pip install '.[spark]'", name=error.name
     ) from error
 
 from online_markov.density.estimator import TransitionDensity

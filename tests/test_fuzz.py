@@ -1,4 +1,4 @@
-"""Our own parsers give a clear error or a working result. `make fuzz` runs more rounds, with bounds checks."""
+"""Our parsers give a clear error or a working result. `make fuzz` runs longer, with bounds checks."""
 
 import contextlib
 import os

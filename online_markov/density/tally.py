@@ -4,9 +4,8 @@ import math
 
 import numpy as np
 
-from online_markov.grid.calls import inlined
 from online_markov.grid.tiles import BATCHES, Arrays, bin_pair, crowded
-from online_markov.jit import Record, compiled, inner, layout
+from online_markov.jit import Record, compiled, inlined, inner, layout
 
 LOG_SIZE = 2048
 SAMPLE_SIZE = 1024

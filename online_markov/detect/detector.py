@@ -15,8 +15,8 @@ from online_markov.detect.relations import MEMBER
 from online_markov.detect.verdict import REASONS, VERDICT, Incident, Verdict, Verdicts, as_verdict
 from online_markov.forecast.engine import initialise
 from online_markov.forecast.settings import check_engine, check_numbers, parse_period
-from online_markov.grid.calls import Direct
 from online_markov.inputs import as_duration, as_reading, as_readings, as_time, as_times
+from online_markov.jit import Direct
 from online_markov.state import Saved, State, conform, require
 
 _FIRST_ROW = np.zeros(1, np.int64)
@@ -137,7 +137,7 @@ class MarkovDetector(base.AnomalyDetector, Saved):
 
     @property
     def counts(self) -> dict[str, int]:
-        """Readings judged and missing (over all channels), stamps that repeated or stepped back, and incidents."""
+        """Readings and missing ones over all channels, stamps that repeated or stepped back, incidents."""
         engines = self._channels["engine"]
         return {
             "readings": int(engines["seen"].sum()),

@@ -129,7 +129,7 @@ def _signals(channel: Record, reading: Record) -> None:
 
 @inner
 def _trust(track: Record, flat: bool) -> float:
-    """A short history overstates how rare a value is. That of a switch is short until it has often flipped."""
+    """A short history overstates how rare a value is. A switch's is short until it has often flipped."""
     trust = 1 / (1 + 100 / (track.rank.count + 100))
     return trust if flat else trust * min((track.moves + 4) / 16, 1.0)
 

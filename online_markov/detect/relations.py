@@ -21,7 +21,7 @@ MEMBER = layout(anchor="f8", unit="f8", count="i8")  # a fixed frame, since a mo
 
 @inner
 def measure(readings: Record, members: Record, inverse: np.ndarray, work: np.ndarray) -> None:
-    """Set each reading's RELATION signal. `work` keeps z and P z for `learn`; their last entry is the intercept."""
+    """Set each reading's RELATION signal. `work` keeps z and P z for `learn`, intercept last."""
     size, levels, pulls = len(inverse), work[0], work[1]
     for i in range(size - 1):
         reading, member = readings[i], members[i]

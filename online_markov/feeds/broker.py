@@ -11,7 +11,7 @@ try:
     from paho.mqtt.enums import CallbackAPIVersion
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
-        "MQTT needs paho-mqtt: pip install 'online-markov[mqtt]'", name=error.name
+        "MQTT needs paho-mqtt. In your clone, run: pip install '.[mqtt]'", name=error.name
     ) from error
 
 # Split by hand, because "#" and "?" belong to the topic.

@@ -8,11 +8,10 @@ import math
 
 import numpy as np
 
-from online_markov.grid.calls import inlined
 from online_markov.grid.spline import weights
 from online_markov.grid.tiles import AREA, LOST, MARGIN, OWNED, SIDE, Arrays, locate, probe
 from online_markov.grid.vectors import add_rows
-from online_markov.jit import compiled
+from online_markov.jit import compiled, inlined
 
 SPLINE_VARIANCE = 2 / 3  # what binning and reading add, in cells², and taps must leave out
 _TWO_SPLINES = np.array([1, 120, 1191, 2416, 1191, 120, 1]) / 5040  # binning then reading, at whole lags

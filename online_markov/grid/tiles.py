@@ -11,10 +11,9 @@ from typing import Self
 
 import numpy as np
 
-from online_markov.grid.calls import inlined
 from online_markov.grid.spline import weights
 from online_markov.grid.vectors import ROW, add_block
-from online_markov.jit import Record, compiled, layout
+from online_markov.jit import Record, compiled, inlined, layout
 
 SIDE = ROW  # OWNED + 3, rounded up to whole vectors
 OWNED = 16
