@@ -67,7 +67,7 @@ def main(mosquitto, folder):
 if __name__ == "__main__":
     program = shutil.which("mosquitto") or shutil.which("/usr/sbin/mosquitto")
     if not program or not importlib.util.find_spec("paho"):
-        print("Skipped: this example needs mosquitto, and pip install 'online-markov[mqtt]'.")
+        print("Skipped: this example needs mosquitto, and pip install '.[mqtt]'.")
     else:
         with tempfile.TemporaryDirectory() as folder:
             main(program, Path(folder))

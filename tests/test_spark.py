@@ -149,7 +149,4 @@ def test_partitions_merge_into_the_density_of_the_whole(spark, tmp_path):
 
 def test_a_missing_extra_names_the_install_command():
     code = "import sys, online_markov; sys.modules['pyspark'] = None; online_markov.spark"
-    assert (
-        "'online-markov[spark]'"
-        in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
-    )
+    assert "'.[spark]'" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
