@@ -11,7 +11,7 @@ from online_markov.cli.options import Settings
 if TYPE_CHECKING:
     from online_markov.detect.verdict import Verdict
 
-_ODDEST = 5
+_ODDEST = 4
 _APART = 24  # readings, so that one event does not fill the list
 
 
@@ -29,9 +29,9 @@ def demo() -> None:
         Log(str(path)) as log,
     ):
         (feed,) = (batch for batch in log if len(batch))
-    verdicts = running.open_fleet(Settings({})).update_many(feed.keys, feed.values, feed.times, band=True)
+    verdicts = running.open_fleet(Settings({"false_alarm_rate": "1/30d"})).update_many(feed.keys, feed.values, feed.times, band=True)
 
-    severity, oddest = verdicts.score.copy(), []
+    severity, oddest = -verdicts.p_value, []
     for _ in range(_ODDEST):
         oddest.append(peak := int(severity.argmax()))
         severity[max(peak - _APART, 0) : peak + _APART + 1] = -np.inf
@@ -39,7 +39,7 @@ def demo() -> None:
     click.echo(
         f"Water flow in a pipeline, in litres a second: {len(feed):,} hourly readings (River's WaterFlow)."
     )
-    click.echo("Each was scored before it was learned, with no tuning.")
+    click.echo("Each was scored before it was learned, with a budget of one false alarm in 30 days.")
     for title, rows in (
         ("The oddest readings, a day or more apart", oddest),
         ("Alarms", np.flatnonzero(verdicts.alarm).tolist()),

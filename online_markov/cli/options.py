@@ -96,7 +96,7 @@ message_options = _bundle("reading", ReadOptions, _MESSAGES)
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    """The detector options that were given. `cli.fleets.open_fleet` takes them."""
+    """The detector options that were given. `running.open_fleet` takes them."""
 
     detector: dict[str, Any]
     shared_by: int | None = None

@@ -77,15 +77,18 @@ class MarkovDetector(base.AnomalyDetector, Saved):
         self._channels, self._members = np.zeros(0, CHANNEL), np.zeros(0, MEMBER)
         self._inverse = np.zeros((1, 1))
         self._time, self._out = np.zeros(1), np.zeros(1, VERDICT)
+        self._score = self._out["score"]
         self._add_channels(settings.parse_channels(on))
 
     def score_one(self, x: Any, t: Any = None) -> float:
         """The severity that `update` would give this reading. The model does not change."""
-        return self._one(x, t, step.SCORE, False)[0]
+        self._one(x, t, step.SCORE, False)
+        return self._score.item()
 
     def judge_one(self, x: Any, t: Any = None, band: bool = False) -> Verdict:
         """The whole verdict that `update` would give this reading. The model does not change."""
-        return as_verdict(self._one(x, t, step.SCORE, band), self._labels)
+        self._one(x, t, step.SCORE, band)
+        return as_verdict(self._out.item(), self._labels)
 
     def learn_one(self, x: Any, t: Any = None) -> None:
         self._one(x, t, step.LEARN, False)
@@ -96,7 +99,8 @@ class MarkovDetector(base.AnomalyDetector, Saved):
 
     def update(self, x: Any, t: Any = None, band: bool = False) -> Verdict:
         """Judge a reading, then learn it. `band` asks for `low` and `high` even without an alarm."""
-        return as_verdict(self._one(x, t, step.LEARN, band), self._labels)
+        self._one(x, t, step.LEARN, band)
+        return as_verdict(self._out.item(), self._labels)
 
     def update_many(self, values: Any, t: Any = None, band: bool = False) -> Verdicts:
         """`update` for each item of a list, array or series, or each row of a frame or dict of columns."""
@@ -149,6 +153,8 @@ class MarkovDetector(base.AnomalyDetector, Saved):
     @property
     def threshold(self) -> float:
         """The p-value at or below which a reading is odd: the false-alarm rate per reading."""
+        if not isinstance(self.false_alarm_rate, str):
+            return float(self.false_alarm_rate)
         pace = self._channels["engine"]["context"]["clock"]["pace"].max(initial=0.0)
         return float(step.alarm_rate(self._judge[0], pace))
 
@@ -175,11 +181,11 @@ class MarkovDetector(base.AnomalyDetector, Saved):
     def _mutable_attributes(self) -> set[str]:
         return {"false_alarm_rate", "direction", "min_deviation"}
 
-    def _one(self, x: Any, t: Any, mode: int, band: bool) -> tuple[Any, ...]:
-        """One reading through the step: the fields of its verdict."""
-        self._time[0] = as_time(self._needed(t))
+    def _one(self, x: Any, t: Any, mode: int, band: bool) -> None:
+        """One reading through the step, with its verdict left in `_out`."""
+        self._time[0] = math.nan if self._needed(t) is None else as_time(t)
         row, names = self._row, self._names
-        if type(x) is not dict and not isinstance(x, Mapping):
+        if type(x) is not dict and (type(x) is float or not isinstance(x, Mapping)):
             x = {self._sole_channel(): x}
         if self.on is None and not x.keys() <= names.keys():
             x = {name: _reading(value, name) for name, value in x.items()}
@@ -189,12 +195,12 @@ class MarkovDetector(base.AnomalyDetector, Saved):
             elif None in names and len(x) == 1:
                 x = {None: x.popitem()[1]}
         if not names:
-            return _NOTHING
+            self._out[0] = _NOTHING
+            return
         for name, i in names.items():
             value = x.get(name)
             row[0, i] = value if type(value) is float else _reading(value, name)
         self._run(row, self._time, _FIRST_ROW, self._out, mode, band, _run_one.call)
-        return self._out.item(0)
 
     def _run(
         self,

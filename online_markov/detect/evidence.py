@@ -119,7 +119,10 @@ def _signals(channel: Record, reading: Record) -> None:
     signals[kinds.TREND] = (y - due * pulse - channel.baseline) / channel.unit
     signals[kinds.SEASON] = (y - frame.profile) / sizes.spread
     signals[kinds.UNSEASONAL] = abs(signals[kinds.SEASON])
-    signals[kinds.ECHO] = (y - frame.seasonal) / sizes.spread if engine.season.period > 0 else math.nan
+    # A fault one period ago is in the history, but hardly in the profile, so the nearer of the two counts.
+    echo, seen_often = (y - frame.seasonal) / sizes.spread, 0 < 4 * engine.season.period <= engine.seen
+    echo = echo if abs(echo) < signals[kinds.UNSEASONAL] else signals[kinds.SEASON]
+    signals[kinds.ECHO] = echo if seen_often else math.nan
     signals[kinds.MOTION] = paired * abs(y - now.last) / sizes.step
     signals[kinds.REPEATS] = now.repeats + 1 if y == now.last else 0
     short, long = history.nearest_distances(past)

@@ -16,7 +16,7 @@ SIGNALS = (
     "trend",  # offset from the mean of about 512 readings
     "season",  # offset from the seasonal profile
     "unseasonal",  # the size of that offset
-    "echo",  # offset from the reading a period ago, if there is a period
+    "echo",  # offset from the reading a period ago, or from the profile if that is nearer
     "motion",  # size of the step
     "repeats",  # equal readings in a row
     "shape",  # distance to the most similar 8 readings in the history
@@ -41,16 +41,19 @@ KINDS = (
     Kind(SURPRISE, 1, UP, 128, verdict.SPIKE, 0.25, 0.5),
     Kind(SURPRISE, 32, UP, 32, verdict.NOISIER, 0.25, 0),
     Kind(MISS, 1, UP, 128, verdict.SPIKE, 0.25, 1),
-    Kind(MISS, 8, UP, 128, verdict.NOISIER, 0.25, 1),
+    Kind(MISS, 8, UP, 128, verdict.NOISIER, 0, 1),
+    Kind(MISS, 32, UP, 32, verdict.NOISIER, 0.5, 0),
     Kind(LEVEL, 1, UP, 32, verdict.DRIFT, 2.5, 1.5),
     Kind(LEVEL, 1, DOWN, 32, verdict.DRIFT, 2.5, 1.5),
     Kind(LEVEL, 16, UP, 512, verdict.DRIFT, 0.25, 1),
     Kind(LEVEL, 16, DOWN, 512, verdict.DRIFT, 0.25, 1),
     Kind(TREND, 32, EITHER, 512, verdict.DRIFT, 0.25, 1),
-    Kind(SEASON, 32, EITHER, 32, verdict.OUT_OF_SEASON, 0.5, 0.25),
+    Kind(SEASON, 32, EITHER, 32, verdict.OUT_OF_SEASON, 0.25, 0.25),
     Kind(UNSEASONAL, 64, UP, 32, verdict.OUT_OF_SEASON, 1, 0.5),
     Kind(ECHO, 1, EITHER, 32, verdict.OUT_OF_SEASON, 0.25, 1.5),
-    Kind(MOTION, 16, SMALL, 32, verdict.QUIETER, 0.25, 0.75),
+    Kind(ECHO, 16, EITHER, 32, verdict.OUT_OF_SEASON, 0.5, 0),
+    Kind(MOTION, 16, UP, 32, verdict.NOISIER, 1.5, 0),
+    Kind(MOTION, 16, SMALL, 32, verdict.QUIETER, 0, 0.75),
     Kind(MOTION, 64, SMALL, 128, verdict.QUIETER, 1, 0.75),
     Kind(REPEATS, 1, UP, 128, verdict.STUCK, 0.25, 1),
     Kind(SHAPE, 1, UP, 32, verdict.NOISIER, 4, 0.125),

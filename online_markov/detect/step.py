@@ -59,7 +59,7 @@ def run(
         verdict.score, verdict.p_value, verdict.alarm = 0.0, 1.0, False
         if oddest >= 0:
             judge.smoothed += (min(severity, 10.0) - judge.smoothed) / SCORE_MEMORY
-            verdict.score = severity + judge.smoothed
+            verdict.score = severity + 0.6 * judge.smoothed
             verdict.p_value = calibration.p_value(judge.calibration, pooled)
             _watch(judge, channels, readings, oddest, verdict, times[row])
             if mode == LEARN:

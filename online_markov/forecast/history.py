@@ -13,7 +13,9 @@ from online_markov.jit import Record, inner, layout
 
 LENGTH = 2048  # a power of two, and more than a week of five-minute readings
 SHORT, LONG = 8, 32  # readings over which an analogue must match
-FAR = 30.0  # units beyond which two readings are simply different
+STRETCH = 512
+SELDOM = 4  # readings between two turns of what changes slowly
+FAR = np.float32(30.0)  # units beyond which two readings are simply different
 TINY = np.float32(1e-6)  # keeps the means clear of slow denormal numbers
 
 HISTORY = layout(
@@ -22,6 +24,7 @@ HISTORY = layout(
     long=("f4", LENGTH),
     offset=("f4", LENGTH),
     slow=("f4", LENGTH),
+    gaps=("f4", STRETCH),  # working space, zero between readings
     head="i8",
     count="i8",
     short_lag="i8",
@@ -46,24 +49,35 @@ def push(history: Record, y: float) -> None:
 def compare(history: Record, y: float, unit: float, learning: bool) -> None:
     """Measure a reading, not yet pushed, against all earlier ones, and find the nearest analogues."""
     head, known = history.head & (LENGTH - 1), min(history.count, LENGTH)
-    before_wrap = min(known, LENGTH - head)
-    slow_rate = np.float32(learning / min(history.count / 2 + 1, 2000))
-    for first, stop, shift in ((0, before_wrap, head), (before_wrap, known, head - LENGTH)):
-        for i in range(first, stop):
-            lag = np.uint64(i)  # unsigned indices let the loop vectorise
-            gap = np.float32(max(-FAR, min(FAR, (y - history.values[np.uint64(i + shift)]) * (1 / unit))))
-            gap += TINY
+    first = 0
+    while first < known:  # by stretches, as a loop over doubles would halve the width of every vector
+        start = (head + first) & (LENGTH - 1)
+        count = min(STRETCH, known - first, LENGTH - start)
+        for i in range(count):  # unsigned indices let the loops vectorise
+            history.gaps[np.uint64(i)] = (y - history.values[np.uint64(start + i)]) * (1 / unit)
+        for i in range(count):
+            lag, gap = np.uint64(first + i), history.gaps[np.uint64(i)]
+            gap = (gap if gap < FAR else FAR) + TINY
+            gap = gap if gap > -FAR else -FAR
             history.short[lag] = _toward(history.short[lag], abs(gap), 1 / SHORT)
-            history.slow[lag] += slow_rate * (abs(gap) - history.slow[lag])
             change = gap - history.offset[lag]
             history.offset[lag] = _toward(history.offset[lag], gap, 0.5 / LONG)
             history.long[lag] = _toward(history.long[lag], change * change + TINY * TINY, 1 / LONG)
+        first += count
+    for i in range(STRETCH):
+        history.gaps[i] = 0.0
+    due = history.count % SELDOM == 0
+    if due and learning:
+        rate = np.float32(SELDOM / min(history.count / 2 + SELDOM, 2000))
+        for i in range(known):
+            history.slow[np.uint64(i)] += rate * (history.short[np.uint64(i)] - history.slow[np.uint64(i)])
     if 0 < known < LENGTH:  # a lag seen for the first time starts as its neighbour
         history.short[known], history.long[known] = history.short[known - 1], history.long[known - 1]
         history.slow[known], history.offset[known] = history.slow[known - 1], history.offset[known - 1]
     known = min(known, LENGTH - 2)  # the reading before an analogue must be in the ring too
     history.short_lag = nearest(history.short, 2 * SHORT, known)
-    history.long_lag = nearest(history.long, 3 * LONG // 2, known)
+    if due:
+        history.long_lag = nearest(history.long, 3 * LONG // 2, known)
 
 
 @inner
@@ -115,10 +129,9 @@ def _middle(slow: np.ndarray, lag: int, current: int) -> int:
 
 @inner
 def _toward(mean: np.float32, value: np.float32, rate: float) -> np.float32:
-    """A running mean's next value, rounded to 16 bits: the rest is noise that would bloat saved state."""
-    mean += np.float32(rate) * (value - mean)
-    spread = mean * np.float32(2**8 + 1)
-    return spread - (spread - mean)
+    """A running mean's next value, cut to 16 bits: the rest is noise that would bloat saved state."""
+    bits = np.float32(mean + np.float32(rate) * (value - mean)).view(np.int32)
+    return np.int32(bits & np.int32(-256)).view(np.float32)
 
 
 @inner

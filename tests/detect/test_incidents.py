@@ -88,6 +88,18 @@ def test_one_fault_does_not_excuse_the_next():
     assert most({1_500, 2_100, 3_500} <= set(alarms(values(seed))) for seed in SEEDS)
 
 
+@pytest.mark.parametrize("period", [200, 1_440])
+@pytest.mark.parametrize("length", [1, 30])
+def test_a_fault_has_no_echo_a_period_later(period, length):
+    def echoes(seed):
+        step, at = np.arange(12_000), 10_000
+        values = 10 * np.sin(step * 2 * np.pi / period) + processes.ar(0.5, 12_000, seed)
+        values[at : at + length] += 40
+        return [opened for opened in alarms(values, at + 100) if -5 < opened - at - period < length + 50]
+
+    assert most(not echoes(seed) for seed in SEEDS)
+
+
 def test_a_pulse_on_a_schedule_alarms_twice():
     def on_pulses(seed):
         return [at for at in alarms(feed(seed) + 30 * (STEP % 300 // 5 == 40)) if at % 300 // 5 == 40]
