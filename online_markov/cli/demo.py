@@ -11,7 +11,7 @@ from online_markov.cli.options import Settings
 if TYPE_CHECKING:
     from online_markov.detect.verdict import Verdict
 
-_ODDEST = 4
+_ODDEST = 3
 _APART = 24  # readings, so that one event does not fill the list
 
 
@@ -29,7 +29,9 @@ def demo() -> None:
         Log(str(path)) as log,
     ):
         (feed,) = (batch for batch in log if len(batch))
-    verdicts = running.open_fleet(Settings({"false_alarm_rate": "1/30d"})).update_many(feed.keys, feed.values, feed.times, band=True)
+    verdicts = running.open_fleet(Settings({"false_alarm_rate": "1/30d"})).update_many(
+        feed.keys, feed.values, feed.times, band=True
+    )
 
     severity, oddest = -verdicts.p_value, []
     for _ in range(_ODDEST):

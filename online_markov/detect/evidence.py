@@ -119,15 +119,24 @@ def _signals(channel: Record, reading: Record) -> None:
     signals[kinds.TREND] = (y - due * pulse - channel.baseline) / channel.unit
     signals[kinds.SEASON] = (y - frame.profile) / sizes.spread
     signals[kinds.UNSEASONAL] = abs(signals[kinds.SEASON])
-    # A fault one period ago is in the history, but hardly in the profile, so the nearer of the two counts.
-    echo, seen_often = (y - frame.seasonal) / sizes.spread, 0 < 4 * engine.season.period <= engine.seen
-    echo = echo if abs(echo) < signals[kinds.UNSEASONAL] else signals[kinds.SEASON]
-    signals[kinds.ECHO] = echo if seen_often else math.nan
+    signals[kinds.ECHO] = (
+        _echo(frame, y) / sizes.spread if 0 < 4 * engine.season.period <= engine.seen else math.nan
+    )
     signals[kinds.MOTION] = paired * abs(y - now.last) / sizes.step
     signals[kinds.REPEATS] = now.repeats + 1 if y == now.last else 0
     short, long = history.nearest_distances(past)
     signals[kinds.SHAPE] = short * (sizes.spread / sizes.step)
     signals[kinds.PATTERN] = long * (sizes.spread / sizes.error)
+
+
+@inner
+def _echo(frame: Record, y: float) -> float:
+    """How far a reading lies outside what both the last period and the profile expect.
+
+    A fault a period ago is whole in the first and partly in the second, so their gap is allowed for.
+    """
+    nearer = y - (frame.seasonal if abs(y - frame.seasonal) < abs(y - frame.profile) else frame.profile)
+    return nearer - clip(nearer, 0.25 * abs(frame.seasonal - frame.profile))
 
 
 @inner
