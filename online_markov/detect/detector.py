@@ -67,9 +67,7 @@ class MarkovDetector(base.AnomalyDetector, Saved):
         self.min_deviation = min_deviation
         self.period = period
         self.on = on
-        self.frozen = (
-            False  # while True, readings are judged and the context moves on, but nothing is learned
-        )
+        self.frozen = False  # while True, readings are judged but not learned
 
         self._judge["calibration"]["gaps"] = calibration.FIRST_GAPS
         self._period = parse_period(period)
@@ -116,7 +114,7 @@ class MarkovDetector(base.AnomalyDetector, Saved):
         self._run(table, times, np.arange(len(times)), out, step.LEARN, band)
         return Verdicts(out, self.channels)
 
-    def update_rows(
+    def _update_rows(
         self, values: np.ndarray, times: np.ndarray, rows: np.ndarray, out: np.ndarray, band: bool = False
     ) -> None:
         """For fleets: `update` with `values[rows]` and `times[rows]`, all checked, into `out[rows]`."""
@@ -214,18 +212,8 @@ class MarkovDetector(base.AnomalyDetector, Saved):
     ) -> None:
         if self.frozen:
             mode = min(mode, step.ADVANCE)
-        run(
-            self._judge,
-            self._channels,
-            self._members,
-            self._inverse,
-            table,
-            times,
-            rows,
-            out,
-            mode,
-            bool(band),
-        )
+        band = bool(band)
+        run(self._judge, self._channels, self._members, self._inverse, table, times, rows, out, mode, band)
 
     def _needed(self, t: Any) -> Any:
         if t is None and isinstance(self.false_alarm_rate, str):
@@ -301,7 +289,8 @@ class MarkovDetector(base.AnomalyDetector, Saved):
         model.mutate({name: getattr(model, name) for name in model._mutable_attributes})
         check_engine(channels["engine"])
         require((judge["calibration"]["gaps"] > 0).all() and (channels["unit"] >= 0).all(), "scale")
-        for array in (channels, model._members, model._inverse, judge["calibration"], judge["event"]):
+        parts = [judge[name] for name in ("calibration", "event", "position", "smoothed", "incident_count")]
+        for array in (channels, model._members, model._inverse, *parts):
             check_numbers(array)
         for records in (judge["event"], judge["incidents"]):
             require(np.isin(records["channel"], range(max(count, 1))).all(), "channel")

@@ -46,7 +46,7 @@ def weigh(channel: Record, reading: Record) -> None:
     _signals(channel, reading)
     severity = evidence = sudden = 0.0
     flat = channel.engine.scales.moves < 5
-    limit = 30.0 if flat else 1e100  # a flat feed has no scale to measure a move by
+    limit = 8.0 if flat else 1e100  # a flat feed has no scale to measure a move by
     for k in range(COUNT):
         track, finding, signal = channel.tracks[k], reading.findings[k], reading.signals[SIGNAL[k]]
         finding.known = not math.isnan(signal) and channel.engine.seen >= kinds.STARTS[k]
@@ -61,7 +61,7 @@ def weigh(channel: Record, reading: Record) -> None:
         finding.place = ranks.position(track.rank, finding.value, FLOOR[k])
         finding.rarity, finding.weight = ranks.rarity(track.rank, finding.place)
         severity += kinds.SCORE_WEIGHT[k] * finding.rarity**2
-        evidence += kinds.ALARM_WEIGHT[k] * (_trust(track, flat) * finding.rarity) ** 2
+        evidence += kinds.ALARM_WEIGHT[k] * _trusted(track, finding.rarity, flat) ** 2
         if SIGNAL[k] <= kinds.MISS and WINDOW[k] == 1:
             sudden = max(sudden, finding.rarity)
     reading.severity, reading.sudden = math.sqrt(severity), sudden
@@ -140,10 +140,10 @@ def _echo(frame: Record, y: float) -> float:
 
 
 @inner
-def _trust(track: Record, flat: bool) -> float:
+def _trusted(track: Record, rarity: float, flat: bool) -> float:
     """A short history overstates how rare a value is. A switch's is short until it has often flipped."""
-    trust = 1 / (1 + 100 / (track.rank.count + 100))
-    return trust if flat else trust * min((track.moves + 4) / 16, 1.0)
+    doubt = 0.0 if flat else max(1 - (track.moves + 4) / 16, 0.0) * min(rarity, 24.0)
+    return (rarity - doubt) / (1 + 100 / (track.rank.count + 100))
 
 
 @inner

@@ -84,6 +84,12 @@ def is_new(event: Record, channel: Record, reading: Record, index: int, threshol
 
 
 @inner
+def is_over(event: Record, own: Record, oddest: Record) -> bool:
+    """Whether the event's channel is back to normal, and it is another that is odd now."""
+    return event.age >= 8 * REVIEW and own.present and own.evidence < 0.3 * oddest.evidence
+
+
+@inner
 def is_creeping(event: Record, reading: Record) -> bool:
     """Whether a silenced drift is still growing. The ranks get used to it, but it may yet come to matter."""
     return not event.reported and event.reason == DRIFT and abs(reading.y - event.level) > event.farthest

@@ -6,7 +6,7 @@ import numpy as np
 
 from online_markov.detect import calibration, evidence, incidents, kinds, relations
 from online_markov.detect.evidence import READING
-from online_markov.forecast import engine, snapshot, views
+from online_markov.forecast import engine, snapshot, tables, views
 from online_markov.forecast.scales import clip
 from online_markov.jit import Record, compiled, inner, layout
 
@@ -59,7 +59,8 @@ def run(
         verdict.score, verdict.p_value, verdict.alarm = 0.0, 1.0, False
         if oddest >= 0:
             judge.smoothed += (min(severity, 10.0) - judge.smoothed) / SCORE_MEMORY
-            verdict.score = severity + 0.6 * judge.smoothed
+            maturity = 1 - 150 / (1_000 + judge.position)  # to a young model, much is new that is not odd
+            verdict.score = maturity * (severity + 0.6 * judge.smoothed)
             verdict.p_value = calibration.p_value(judge.calibration, pooled)
             _watch(judge, channels, readings, oddest, verdict, times[row])
             if mode == LEARN:
@@ -132,6 +133,8 @@ def _watch(judge: Record, channels: Record, readings: Record, oddest: int, verdi
         threshold = math.log(len(channels) / rate)
         if incidents.is_new(event, channels[sharpest], readings[sharpest], sharpest, threshold):
             incidents.begin(event, channels[sharpest], readings[sharpest], sharpest, judge.position)
+        elif incidents.is_over(event, readings[event.channel], readings[oddest]):
+            incidents.begin(event, channels[oddest], readings[oddest], oddest, judge.position)
     if not event.active:
         return
 
@@ -171,4 +174,8 @@ def _describe(judge: Record, channels: Record, readings: Record, oddest: int, ve
     if model.seen > 0:
         verdict.expected = reading.frame.predicted
         if reading.present:
-            verdict.surprise = math.log(model.scales.error) - math.log(reading.frame.density)
+            unit, miss = math.log(model.scales.error), abs(reading.y - verdict.expected)
+            beyond = (
+                math.log(miss + 5e-324) - unit - math.log(tables.FARTHEST_Z)
+            )  # the tail goes on as a cube
+            verdict.surprise = unit - math.log(reading.frame.density) + 3 * max(beyond, 0.0)

@@ -278,7 +278,7 @@ def _run(
     long = []
     for detector, rows in jobs:
         if len(rows) < _ROWS_WORTH_A_HANDOVER:
-            detector.update_rows(readings, times, rows, out, band)
+            detector._update_rows(readings, times, rows, out, band)
         else:
             long.append((detector, rows))
     long.sort(key=lambda job: len(job[1]))  # the longest is taken first, so that no core is left with it
@@ -290,7 +290,7 @@ def _run(
                     detector, rows = long.pop()
                 except IndexError:
                     return
-                detector.update_rows(readings, times, rows, out, band)
+                detector._update_rows(readings, times, rows, out, band)
         finally:
             long.clear()  # after an error or Ctrl-C, the other threads stop too
 

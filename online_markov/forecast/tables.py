@@ -14,6 +14,7 @@ from online_markov.grid import spline
 from online_markov.jit import Record, inner, layout
 
 BACK_OFF = 2.0  # pairs' worth
+FARTHEST_Z = 1e90  # so that its cube is still a float
 FADE_EVERY = 128  # pairs
 
 _VIEW_OF, _ROWS, _COLUMNS = np.array([(k, *grid) for k, view in enumerate(VIEWS) for grid in view.grids]).T
@@ -52,7 +53,7 @@ def select_rows(tables: Record, frame: Record) -> None:
 @inner
 def transform(y: float, centre: float, scale: float, reach: float) -> tuple[float, float, float]:
     """A reading's z, its position on a view's grid (0 to 1 if on it), and 1 / √(1 + z²)."""
-    z = max(-1e90, min(1e90, (y - centre) / scale))
+    z = max(-FARTHEST_Z, min(FARTHEST_Z, (y - centre) / scale))
     root = math.sqrt(1 + z * z)
     return z, 0.5 + math.copysign(math.log(abs(z) + root), z) / (2 * reach), 1 / root
 

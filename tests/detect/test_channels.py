@@ -42,6 +42,15 @@ def test_a_second_channel_failing_gets_its_own_alarm():
     assert verdicts.channel[3_000:3_100][verdicts.alarm[3_000:3_100]].tolist() == ["pressure", "heat"]
 
 
+def test_a_slow_fault_is_not_lost_in_another_channels_incident():
+    columns = plant()
+    columns["pressure"][3_000:3_030] += 20
+    columns["heat"][3_100:] = columns["heat"][3_100]
+    detector = MarkovDetector()
+    detector.update_many(columns)
+    assert ("heat", "stuck") in [(incident.channel, incident.reason) for incident in detector.incidents]
+
+
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 def test_frames_and_dicts_agree(frame):
     columns = plant(400)

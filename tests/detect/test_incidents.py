@@ -100,6 +100,19 @@ def test_a_fault_has_no_echo_a_period_later(period, length):
     assert most(not echoes(seed) for seed in SEEDS)
 
 
+@pytest.mark.parametrize("blips", [1, 2, 3, 4, 6, 12])
+def test_blips_on_a_flat_feed_do_not_hide_a_fault(blips):
+    values = np.full(N, 21.0)
+    values[np.random.default_rng(blips).choice(range(200, 3_400, 7), blips, replace=False)] = 21.1
+    assert alarms(spike(values, size=69), 3_800)[0] == 3_800
+
+
+def test_the_first_move_of_a_feed_of_zeros_is_a_surprise():
+    detector = MarkovDetector()
+    detector.update_many(np.zeros(300))
+    assert 100 < detector.judge_one(1e-3).surprise < detector.judge_one(1.0).surprise
+
+
 def test_a_pulse_on_a_schedule_alarms_twice():
     def on_pulses(seed):
         return [at for at in alarms(feed(seed) + 30 * (STEP % 300 // 5 == 40)) if at % 300 // 5 == 40]
