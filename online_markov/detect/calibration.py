@@ -18,10 +18,12 @@ COUNT = len(SHARES)
 # Readings' worth of trust in the first gaps, and the most readings that a gap remembers.
 TRUST = 8_000 + 150 / SHARES
 MEMORY = 20_000 + 400 / SHARES
+USUAL = 5  # the index of 1e-4, the default rate
+SHORT_BURST, LONGEST_BURST = 10, 48  # readings of a burst that count in full, and at all
 
 CALIBRATION = layout(
     gaps=("f8", COUNT),
-    surplus=("f8", COUNT),  # recent readings above each quantile, beyond twice what is due
+    surplus="f8",  # recent bursts above the usual quantile, beyond twice what is due
     burst="i8",  # very odd readings since the last ordinary one
     count="i8",
 )
@@ -43,21 +45,23 @@ def p_value(calibration: Record, evidence: float) -> float:
 def learn(calibration: Record, evidence: float) -> None:
     calibration.count += 1
     # A fault must not desensitise the tail, so a burst counts only for as long as chance could explain.
-    share = p_value(calibration, evidence)
+    share, longest = p_value(calibration, evidence), min(1 + calibration.count // 4_000, LONGEST_BURST)
     calibration.burst = calibration.burst + (share <= 1e-4) if share <= 0.1 else 0
-    limit = 0.05 if calibration.burst > 1 + min(calibration.count / 4_000, 200) else 0.0
+    limit = 0.05 if calibration.burst > longest else 0.0
     quantile = 0.0
     for k in range(COUNT):
         quantile += calibration.gaps[k]
         if SHARES[k] >= limit:
             above = evidence > quantile
-            # A surplus shows that this feed is not like the simulated ones, so the gap should move faster.
-            gain = 1 + max(calibration.surplus[k] - 2, 0.0) * (SHARES[k] < 5e-4)
-            calibration.surplus[k] = min(max(calibration.surplus[k] + above - 2 * SHARES[k], 0.0), 8.0)
-            push = gain * (above / SHARES[k] - 1) / min(TRUST[k] + calibration.count, MEMORY[k])
-            calibration.gaps[k] = min(
-                max(calibration.gaps[k] * (1 + push), 0.3 * FIRST_GAPS[k]), 30 * FIRST_GAPS[k]
-            )
+            push = (above / SHARES[k] - 1) / min(TRUST[k] + calibration.count, MEMORY[k])
+            if SHARES[k] < 0.05 and calibration.burst > SHORT_BURST:
+                push *= SHORT_BURST / calibration.burst
+            if k == USUAL and calibration.burst <= 3:
+                # A surplus of bursts shows a feed unlike the simulated ones, so this gap must move faster.
+                push *= 1 + max(calibration.surplus - 2, 0.0) * (calibration.count < TRUST[k])
+                calibration.surplus = min(max(calibration.surplus + above - 2 * SHARES[k], 0.0), 8.0)
+            gap = calibration.gaps[k] * (1 + push)
+            calibration.gaps[k] = min(max(gap, 0.3 * FIRST_GAPS[k]), 30 * FIRST_GAPS[k])
 
 
 @inner

@@ -33,3 +33,14 @@ def test_many_channels_share_one_budget():
     verdicts = MarkovDetector(1e-3).update_many(table)
     assert np.mean(verdicts.p_value <= 1e-2) == pytest.approx(1e-2, rel=0.4)
     assert 4 <= verdicts.alarm.sum() <= 1.5 * 20
+
+
+def test_long_faults_raise_a_grown_models_threshold_only_a_little():
+    values, detector = processes.ar(0.8, 500_000, 5), MarkovDetector()
+    detector.update_many(values[:400_000])
+    before = detector._judge["calibration"]["gaps"][0, :6].sum()
+    for start in range(410_000, 460_000, 10_000):
+        values[start : start + 500] += 20
+    detector.update_many(values[400_000:])
+    assert detector._judge["calibration"]["gaps"][0, :6].sum() == pytest.approx(before, rel=0.2)
+    assert detector.update(values[-1] + 8).alarm
