@@ -62,6 +62,7 @@ def learn(
     linear.turn[0] = i = (linear.turn[0] + 1) % size
     if covariance[i, i] > PRIOR:
         shrink = math.sqrt(PRIOR / covariance[i, i])
+        linear.coefficients[i] *= shrink * shrink  # or, barely held by the data, it creeps for ever
         for j in range(size):
             covariance[i, j] *= shrink
             covariance[j, i] *= shrink

@@ -44,3 +44,10 @@ def test_long_faults_raise_a_grown_models_threshold_only_a_little():
     detector.update_many(values[400_000:])
     assert detector._judge["calibration"]["gaps"][0, :6].sum() == pytest.approx(before, rel=0.2)
     assert detector.update(values[-1] + 8).alarm
+
+
+def test_coefficients_do_not_creep_with_age():
+    values = 3 * np.sin(np.arange(1_000_000) * 2 * np.pi / 288) + processes.ar(0.8, 1_000_000)
+    detector = MarkovDetector()
+    detector.update_many(values)
+    assert np.abs(detector._channels["engine"]["linear"]["coefficients"]).max() < 1.5
