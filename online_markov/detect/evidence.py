@@ -117,8 +117,7 @@ def _signals(channel: Record, reading: Record) -> None:
     due = abs(pulse) > 6 * channel.unit and abs(y - frame.seasonal) < 0.5 * abs(pulse)
     signals[kinds.LEVEL] = (y - due * pulse - channel.home) / channel.unit
     signals[kinds.TREND] = (y - due * pulse - channel.baseline) / channel.unit
-    signals[kinds.SEASON] = (y - frame.profile) / sizes.spread
-    signals[kinds.UNSEASONAL] = abs(signals[kinds.SEASON])
+    signals[kinds.SEASON] = abs(y - frame.profile) / sizes.spread
     signals[kinds.ECHO] = (
         _echo(frame, y) / sizes.spread if 0 < 4 * engine.season.period <= engine.seen else math.nan
     )

@@ -14,8 +14,7 @@ SIGNALS = (
     "miss",  # distance from the point forecast
     "level",  # offset from the long-run mean
     "trend",  # offset from the mean of about 512 readings
-    "season",  # offset from the seasonal profile
-    "unseasonal",  # the size of that offset
+    "season",  # distance from the seasonal profile
     "echo",  # offset from the reading a period ago, or from the profile if that is nearer
     "motion",  # size of the step
     "repeats",  # equal readings in a row
@@ -23,7 +22,7 @@ SIGNALS = (
     "pattern",  # the same for 32 readings, whatever their level
     "relation",  # what the other channels leave unexplained
 )
-SURPRISE, MISS, LEVEL, TREND, SEASON, UNSEASONAL, ECHO, MOTION, REPEATS, SHAPE, PATTERN, RELATION = range(12)
+SURPRISE, MISS, LEVEL, TREND, SEASON, ECHO, MOTION, REPEATS, SHAPE, PATTERN, RELATION = range(11)
 UP, DOWN, EITHER, SMALL = range(4)  # which way is odd; SMALL is the logarithm going down
 
 
@@ -47,8 +46,7 @@ KINDS = (
     Kind(LEVEL, 16, UP, 512, verdict.DRIFT, 0.25, 1),
     Kind(LEVEL, 16, DOWN, 512, verdict.DRIFT, 0.25, 1),
     Kind(TREND, 32, EITHER, 512, verdict.DRIFT, 0.25, 1),
-    Kind(SEASON, 32, EITHER, 32, verdict.OUT_OF_SEASON, 0, 0.25),
-    Kind(UNSEASONAL, 64, UP, 32, verdict.OUT_OF_SEASON, 1, 0.5),
+    Kind(SEASON, 64, UP, 32, verdict.OUT_OF_SEASON, 1, 0.5),
     Kind(ECHO, 1, EITHER, 32, verdict.OUT_OF_SEASON, 0.25, 1.5),
     Kind(ECHO, 16, EITHER, 32, verdict.OUT_OF_SEASON, 0.5, 0),
     Kind(MOTION, 16, UP, 32, verdict.NOISIER, 2.25, 0),
