@@ -2,7 +2,7 @@
 
 Each quantile is the one before plus a gap, and each gap is nudged up by a reading above its quantile and
 down by one below, until the share above is right. A reading counts the same however far above it is, so a
-fault cannot stretch the tail. The gaps start from those of healthy simulated feeds.
+fault hardly stretches the tail. The gaps start from those of healthy simulated feeds.
 """
 
 import math

@@ -14,8 +14,8 @@ from online_markov.detect.evidence import CHANNEL
 from online_markov.detect.relations import MEMBER
 from online_markov.detect.verdict import REASONS, VERDICT, Incident, Verdict, Verdicts, as_verdict
 from online_markov.forecast.engine import initialise
-from online_markov.forecast.settings import check_engine, check_numbers, parse_period
-from online_markov.inputs import as_duration, as_reading, as_readings, as_time, as_times
+from online_markov.forecast.settings import check_engine, check_numbers, parse_period, plain_period
+from online_markov.inputs import as_reading, as_readings, as_time, as_times
 from online_markov.jit import Direct
 from online_markov.state import Saved, State, conform, require
 
@@ -263,11 +263,8 @@ class MarkovDetector(base.AnomalyDetector, Saved):
         self._labels, self._row = tuple(self._names) or (None,), np.zeros((1, len(self._names)))
 
     def _state(self) -> State:
-        params = self._get_params()
-        if isinstance(self.period, dt.timedelta | np.timedelta64):
-            params["period"] = f"{as_duration(self.period):.6f}s"
         return {
-            "settings": params,
+            "settings": self._get_params() | {"period": plain_period(self.period)},
             "frozen": self.frozen,
             "names": self.channels,
             "judge": self._judge,

@@ -6,7 +6,7 @@ from online_markov.detect import kinds, ranks
 from online_markov.detect.kinds import COUNT, FLOOR, SIGNAL, WINDOW
 from online_markov.forecast import history, views
 from online_markov.forecast.engine import engine_layout, frame_layout
-from online_markov.forecast.scales import FIRST, clip
+from online_markov.forecast.scales import FEW, FIRST, clip
 from online_markov.jit import Record, inner, layout
 
 QUEUE = 128
@@ -45,7 +45,7 @@ def weigh(channel: Record, reading: Record) -> None:
     """Rank each kind of evidence at a reading, and pool the ranks by their root mean square."""
     _signals(channel, reading)
     severity = evidence = sudden = 0.0
-    flat = channel.engine.scales.moves < 5
+    flat = channel.engine.scales.moves < FEW
     limit = 8.0 if flat else 1e100  # a flat feed has no scale to measure a move by
     for k in range(COUNT):
         track, finding, signal = channel.tracks[k], reading.findings[k], reading.signals[SIGNAL[k]]
@@ -160,9 +160,8 @@ def _queue(track: Record, finding: Record, delay: int) -> None:
     slot = track.queued % QUEUE
     track.queued += 1
     track.cells[slot] = int(min(finding.place + 0.5, ranks.BINS - 1))
-    track.weights[slot] = (
-        stride * finding.weight if track.rank.count >= 8 else 0.0
-    )  # before that there is no spread
+    has_spread = track.rank.count >= 8
+    track.weights[slot] = stride * finding.weight if has_spread else 0.0
     if track.queued - track.released >= min(delay // stride, track.queued // 8):
         slot = track.released % QUEUE
         track.released += 1

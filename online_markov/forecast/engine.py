@@ -199,7 +199,7 @@ def follow(engine: Record, frame: Record, y: float, tamed: float) -> None:
 @inner
 def _learn(engine: Record, frame: Record, y: float, tamed: float) -> None:
     now, sizes = engine.context, engine.scales
-    if sizes.moves >= 5:
+    if sizes.moves >= scales.FEW:
         tables.learn(engine.tables, frame, frame.density, y, blur(engine, frame))
     if sizes.moves >= scales.FIRST:
         scale = 0.5 * (now.recent_error + now.steady_error) + 0.1 * sizes.error

@@ -14,7 +14,7 @@ import numpy as np
 
 from online_markov.forecast import linear, scales
 from online_markov.forecast.context import LIMIT
-from online_markov.forecast.scales import clip
+from online_markov.forecast.scales import FEW, clip
 from online_markov.forecast.settings import check_numbers
 from online_markov.inputs import as_reading
 from online_markov.jit import Record, compiled, inner, layout
@@ -204,7 +204,7 @@ def _terms(gauge: Record, value: float) -> tuple[float, float, float]:
 @inner
 def _stale(held: Record, sizes: Record) -> bool:
     near = abs(sizes["mean"] - held.centre) < 4 * held.unit and held.unit / 3 < sizes.spread < 3 * held.unit
-    return sizes.moves >= 5 and not near
+    return sizes.moves >= FEW and not near
 
 
 @inner

@@ -8,7 +8,7 @@ import numpy as np
 
 from online_markov.forecast import context, engine, model, snapshot
 from online_markov.forecast.context import LIMIT
-from online_markov.forecast.scales import FIRST, clip
+from online_markov.forecast.scales import FEW, FIRST, clip
 from online_markov.jit import compiled
 
 
@@ -52,7 +52,7 @@ def _simulate(
             model.prepare(own, math.nan, offsets[step])
             model.take(own)
             readings[step, path] = y = clip(snapshot.quantile(own.work.snapshot, draws[step, path]), LIMIT)
-            if core.scales.moves >= 5:  # round as the sensor does, or the blur would pile up
+            if core.scales.moves >= FEW:  # round as the sensor does, or the blur would pile up
                 last, resolution = core.context.last, core.scales.resolution
                 y = last + np.rint(clip((y - last) / resolution, 1e18)) * resolution
             if core.scales.moves >= FIRST and frame.gap == 0:  # the linear prediction counts on these moving

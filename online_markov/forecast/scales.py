@@ -6,6 +6,7 @@ one wild reading moves each by a few per cent at most.
 
 from online_markov.jit import Record, inner, layout
 
+FEW = 5  # moves before which a feed's scale is unknown
 FIRST = 9  # moves whose median starts the scales
 SCALES = layout(
     count="i8",
@@ -82,7 +83,7 @@ def _learn_first(scales: Record, y: float, step: float) -> None:
     if step > 0:
         _insert(scales.first_steps, scales.moves - 1, step)
         _insert(scales.first_levels, scales.moves - 1, y)
-    if scales.moves == 0 or (scales.moves < 5 and scales.count > 16 * scales.moves):
+    if scales.moves == 0 or (scales.moves < FEW and scales.count > 16 * scales.moves):
         start(scales, y)  # a flat feed with a blip or two: the blips may be junk
         return
     middle = (scales.moves - 1) // 2
