@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from online_markov._core.distribution import Distribution as Distribution
     from online_markov.density.bandwidth import PowerSchedule as PowerSchedule
     from online_markov.density.estimator import TransitionDensity as TransitionDensity
     from online_markov.density.lag import Lag as Lag
@@ -12,7 +13,6 @@ if TYPE_CHECKING:
     from online_markov.detect.filter import AlarmFilter as AlarmFilter
     from online_markov.detect.verdict import Verdict as Verdict
     from online_markov.detect.verdict import Verdicts as Verdicts
-    from online_markov.distribution import Distribution as Distribution
     from online_markov.fleet.fleet import Fleet as Fleet
     from online_markov.forecast.forecaster import MarkovForecaster as MarkovForecaster
     from online_markov.forecast.regressor import MarkovRegressor as MarkovRegressor
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 # Each name is imported on first use, because numba and parts of River are slow to load.
 _HOMES = {
     "AlarmFilter": "detect.filter",
-    "Distribution": "distribution",
+    "Distribution": "_core.distribution",
     "Fleet": "fleet.fleet",
     "Lag": "density.lag",
     "MarkovDetector": "detect.detector",

@@ -2,18 +2,16 @@
 
 import contextlib
 import os
-import struct
-import zlib
 
-import msgpack
 import numpy as np
 import pytest
-import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import online_markov as om
-from online_markov import inputs, state
+from online_markov._core import inputs
+from online_markov.state import encoding, envelope
+from online_markov.state.registry import NEWEST
 from tests.saved.models import FOLDER, VALUES, use
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 100))
@@ -23,14 +21,12 @@ ANYTHING = [*NUMBERS, *FLOATS, None, True, "", "auto", b"", (), (1, 2), {}, {"a"
 
 
 def unpacked(data):
-    body = zstandard.decompress(data[state._HEADER.size :])
-    return msgpack.unpackb(body, ext_hook=state._unpack, strict_map_key=False)
+    return list(encoding.decode(envelope.unseal(data, NEWEST)[0]))
 
 
-def packed(tree):
+def packed(tree, like):
     """A state with a good checksum, so that the damage reaches the model."""
-    body = zstandard.compress(msgpack.packb(tree, default=state._pack), 1)
-    return struct.pack("<8sIQI", state._MAGIC, state.VERSION, len(body), zlib.crc32(body)) + body
+    return envelope.seal(encoding.encode(tree), envelope.HEADER.unpack_from(like)[1])
 
 
 def places(node):
@@ -62,14 +58,14 @@ def damage(tree, rng):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("path", sorted(FOLDER.glob(f"*-{state.VERSION}.state")), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.state")), ids=lambda path: path.name)
 def test_damaged_state_is_refused_or_works(path):
     rng, refused, data = np.random.default_rng(0), 0, path.read_bytes()
     for _ in range(ROUNDS):
         tree = unpacked(data)
         damage(tree, rng)
         try:
-            model = om.from_bytes(packed(tree))
+            model = om.from_bytes(packed(tree, data))
         except om.StateError:
             refused += 1
             continue

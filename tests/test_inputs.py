@@ -9,7 +9,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from online_markov.inputs import as_duration, as_reading, as_readings, as_time, as_times, pick
+from online_markov._core.inputs import as_duration, as_reading, as_readings, as_time, as_times, pick
 
 NOON = 1_700_049_600.0  # 2023-11-15 12:00 UTC
 

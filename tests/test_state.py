@@ -10,7 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from online_markov import Lag, StateError, from_bytes, load, state
-from online_markov.jit import layout
+from online_markov._core.jit import layout
+from online_markov.state import encoding
+from online_markov.state.registry import KINDS
 
 HEADER = struct.Struct("<8sIQI")
 
@@ -21,10 +23,9 @@ def wrapped(body, version=1):
 
 def repacked(data, edit):
     """Saved state after `edit` has changed it in place, with a checksum that fits."""
-    body = zstandard.decompress(data[HEADER.size :])
-    kind, content = msgpack.unpackb(body, ext_hook=state._unpack, strict_map_key=False)
+    kind, content = encoding.decode(zstandard.decompress(data[HEADER.size :]))
     edit(content)
-    return wrapped(zstandard.compress(msgpack.packb((kind, content), default=state._pack)))
+    return wrapped(zstandard.compress(encoding.encode((kind, content))), HEADER.unpack_from(data)[1])
 
 
 def model(last=2.5):
@@ -55,7 +56,7 @@ def test_every_cut_and_every_flipped_byte_is_refused():
     ("data", "message"),
     [
         (b"time,value\n", "not a saved"),
-        (wrapped(DATA[HEADER.size :], state.VERSION + 1), "upgrade"),
+        (wrapped(DATA[HEADER.size :], KINDS["Lag"].version + 1), "upgrade"),
         (DATA + b"\0", "checksum"),
         (wrapped(b"not compressed"), "corrupt"),
         (wrapped(zstandard.compress(msgpack.packb(("os.system", {})))), "kind of model"),

@@ -49,11 +49,11 @@ def report(file: str, out: Path, reading: ReadOptions, settings: options.Setting
         raise click.ClickException(str(error)) from None
 
     from online_markov.cli import running
-    from online_markov.feeds.scoring import Scorer
     from online_markov.io.log import Log
     from online_markov.plot.page import About, render
     from online_markov.plot.recording import Recording
     from online_markov.state import write_atomically
+    from online_markov.stream.scoring import Scorer
 
     with Log(file, reading) as log, running.open_fleet(settings) as fleet, Recording() as recording:
         running.require_fit(log, fleet)

@@ -11,12 +11,12 @@ from numba.core import event
 from online_markov.cli.errors import say
 from online_markov.cli.options import Settings
 from online_markov.detect.detector import MarkovDetector
-from online_markov.feeds.scoring import Scorer
 from online_markov.fleet.fleet import Fleet
 from online_markov.io.base import InputError, Tally, show
 from online_markov.io.batch import Batch
 from online_markov.io.header import fold
 from online_markov.io.log import Log
+from online_markov.stream.scoring import Scorer
 
 
 class Feed(Protocol):

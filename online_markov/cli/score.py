@@ -45,9 +45,9 @@ def score(
     130 or 143 stopped by a signal; 141 stdout was closed.
     """
     from online_markov.cli import running
-    from online_markov.feeds.scoring import Scorer
     from online_markov.io.log import Log
     from online_markov.io.rows import RowWriter
+    from online_markov.stream.scoring import Scorer
 
     if file == "-":
         running.warm_up()

@@ -17,7 +17,7 @@ from online_markov.cli.errors import gentle_stop, say
 from online_markov.io.base import InputError, ReadOptions
 
 if TYPE_CHECKING:
-    from online_markov.feeds.broker import Broker
+    from online_markov.stream.broker import Broker
 
 USERNAME, PASSWORD = "ONLINE_MARKOV_MQTT_USERNAME", "ONLINE_MARKOV_MQTT_PASSWORD"
 
@@ -26,7 +26,7 @@ _OPENINGS = {"csv": b"time,key,value,", "jsonl": b'{"time":'}
 
 
 def _duration(text: str) -> float:
-    from online_markov.inputs import as_duration
+    from online_markov._core.inputs import as_duration
 
     return as_duration(text, "it")
 
@@ -108,10 +108,10 @@ def watch(
     with contextlib.ExitStack() as stack:
         stopped = stack.enter_context(gentle_stop())
         from online_markov.cli import running
-        from online_markov.feeds.messages import Messages
-        from online_markov.feeds.publisher import Publisher
-        from online_markov.feeds.watching import Watcher
         from online_markov.io.rows import RowWriter
+        from online_markov.stream.messages import Messages
+        from online_markov.stream.publisher import Publisher
+        from online_markov.stream.watching import Watcher
 
         fleet = stack.enter_context(running.open_fleet(settings, state))
         messages = Messages(reading, fleet)
@@ -134,7 +134,7 @@ def watch(
 
 def _broker(url: str, password_file: Path | None, **certificates: Path | None) -> tuple["Broker", str]:
     try:
-        from online_markov.feeds.broker import parse_url
+        from online_markov.stream.broker import parse_url
 
         broker, topic = parse_url(url, **certificates)
     except ModuleNotFoundError as error:

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from online_markov._core.inputs import as_reading
 from online_markov.density.counts import Counts
+from online_markov.density.grid.smooth import as_read, pair_sums
 from online_markov.density.kernels import Kernel
-from online_markov.grid.smooth import as_read, pair_sums
-from online_markov.inputs import as_reading
 
 Rule = Callable[[float], tuple[float, float]]
 

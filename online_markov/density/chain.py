@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from online_markov._core.distribution import as_points, plain
+from online_markov._core.inputs import as_reading
 from online_markov.density.counts import STRAY
+from online_markov.density.grid.tiles import MARGIN, OWNED, Tiles
 from online_markov.density.learner import WIDEST, Learner
 from online_markov.density.settings import as_count
-from online_markov.distribution import as_points, plain
-from online_markov.grid.tiles import MARGIN, OWNED, Tiles
-from online_markov.inputs import as_reading
 
 MOST_STATES = 1500
 _FARTHEST = 1e308

@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
+from online_markov._core.jit import Fields
+from online_markov.density.grid.tiles import BATCHES, MARGIN, OWNED, REACH, SIDE, TILE_BYTES, Tiles
 from online_markov.density.tally import ENTRY, LOG_SIZE, PRIME, SAMPLE_SIZE, TALLY, bin_entries
-from online_markov.grid.tiles import BATCHES, MARGIN, OWNED, REACH, SIDE, TILE_BYTES, Tiles
-from online_markov.jit import Fields
 from online_markov.state import State, conform, require
 
 FINEST, COARSEST = 2.0**-1020, 2.0**1020  # cells whose reciprocals are floats too

@@ -8,12 +8,12 @@ from typing import Any, Self
 import numpy as np
 from river import base
 
+from online_markov._core.distribution import Distribution, as_level, as_points, plain
+from online_markov._core.inputs import as_reading, as_readings, pick
 from online_markov.density import settings
 from online_markov.density.chain import Chain
 from online_markov.density.intervals import Intervals
 from online_markov.density.predictive import Predictive, surprise
-from online_markov.distribution import Distribution, as_level, as_points, plain
-from online_markov.inputs import as_reading, as_readings, pick
 from online_markov.state import Saved, State, conform
 
 # A density is infinite if its units put it past the largest float, and a ratio is NaN where nothing is known.

@@ -10,8 +10,8 @@ from statistics import NormalDist
 
 import numpy as np
 
+from online_markov.density.grid.smooth import SPLINE_VARIANCE, as_read, batch_sums
 from online_markov.density.learner import Learner
-from online_markov.grid.smooth import SPLINE_VARIANCE, as_read, batch_sums
 
 Band = tuple[np.ndarray, np.ndarray]
 

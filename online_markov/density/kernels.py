@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from online_markov.grid.smooth import SPLINE_VARIANCE
-from online_markov.jit import compiled
+from online_markov._core.jit import compiled
+from online_markov.density.grid.smooth import SPLINE_VARIANCE
 
 POINTS = 1025
 LONGEST = 24.0  # standard deviations that a kernel may reach

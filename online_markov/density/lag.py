@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 from river import base
 
+from online_markov._core.inputs import as_reading, pick
 from online_markov.density.settings import LONGEST_LAG, as_count, check_feature
-from online_markov.inputs import as_reading, pick
 from online_markov.state import Saved, State, conform
 
 

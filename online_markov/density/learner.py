@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from online_markov._core.jit import Direct, Fields, layout
 from online_markov.density import tally as steps
 from online_markov.density.bandwidth import Rule, Scales, correction
 from online_markov.density.counts import Counts
+from online_markov.density.grid.smooth import batch_sums, pair_sums
 from online_markov.density.kernels import Kernel
-from online_markov.grid.smooth import batch_sums, pair_sums
-from online_markov.jit import Direct, Fields, layout
 from online_markov.state import State, conform, require
 
 WIDEST = 256.0  # cells in a bandwidth, which bounds the cost of a query

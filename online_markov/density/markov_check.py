@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from online_markov.inputs import as_readings
+from online_markov._core.inputs import as_readings
 
 FEWEST = 200
 

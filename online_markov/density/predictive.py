@@ -8,12 +8,12 @@ import sys
 
 import numpy as np
 
+from online_markov._core.distribution import Distribution
+from online_markov._core.jit import Direct, compiled, inner
+from online_markov._core.spline import weights, weights_below
+from online_markov.density.grid import smooth
+from online_markov.density.grid.tiles import MARGIN, OWNED, REACH, SIDE, Arrays, locate
 from online_markov.density.learner import Learner, Measures
-from online_markov.distribution import Distribution
-from online_markov.grid import smooth
-from online_markov.grid.spline import weights, weights_below
-from online_markov.grid.tiles import MARGIN, OWNED, REACH, SIDE, Arrays, locate
-from online_markov.jit import Direct, compiled, inner
 
 _MAX = sys.float_info.max
 _FAR = 30  # spreads from the bulk, beyond which one pair is too wild to count in a moment

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from online_markov._core.inputs import as_reading
 from online_markov.density.bandwidth import PowerSchedule, as_positive, as_rule
 from online_markov.density.counts import COARSEST, FINEST, Counts
 from online_markov.density.kernels import LONGEST, POINTS, Kernel, as_kernel
 from online_markov.density.learner import Learner
-from online_markov.inputs import as_reading
 from online_markov.state import State, StateError, conform, require
 
 LONGEST_LAG = 100_000

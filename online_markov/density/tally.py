@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from online_markov.grid.tiles import BATCHES, Arrays, bin_pair, crowded
-from online_markov.jit import Record, compiled, inlined, inner, layout
+from online_markov._core.jit import Record, compiled, inlined, inner, layout
+from online_markov.density.grid.tiles import BATCHES, Arrays, bin_pair, crowded
 
 LOG_SIZE = 2048
 SAMPLE_SIZE = 1024

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from online_markov.jit import Record, inner, layout
+from online_markov._core.jit import Record, inner, layout
 
 SHARES = np.array([0.9, 0.5, 0.1, 1e-2, 1e-3, 1e-4, 1e-5])
 FIRST_GAPS = np.array([0.45, 0.40, 0.70, 0.90, 0.80, 0.74, 0.80])

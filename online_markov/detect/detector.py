@@ -9,14 +9,14 @@ from typing import Any, Self
 import numpy as np
 from river import base
 
+from online_markov._core.inputs import as_reading, as_readings, as_time, as_times
+from online_markov._core.jit import Direct
 from online_markov.detect import calibration, incidents, settings, step
 from online_markov.detect.evidence import CHANNEL
 from online_markov.detect.relations import MEMBER
 from online_markov.detect.verdict import REASONS, VERDICT, Incident, Verdict, Verdicts, as_verdict
-from online_markov.forecast.engine import initialise
-from online_markov.forecast.settings import check_engine, check_numbers, parse_period, plain_period
-from online_markov.inputs import as_reading, as_readings, as_time, as_times
-from online_markov.jit import Direct
+from online_markov.predictor.engine import initialise
+from online_markov.predictor.settings import check_engine, check_numbers, parse_period, plain_period
 from online_markov.state import Saved, State, conform, require
 
 _FIRST_ROW = np.zeros(1, np.int64)

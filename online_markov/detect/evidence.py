@@ -2,12 +2,12 @@
 
 import math
 
+from online_markov._core.jit import Record, inner, layout
 from online_markov.detect import kinds, ranks
 from online_markov.detect.kinds import COUNT, FLOOR, SIGNAL, WINDOW
-from online_markov.forecast import history, views
-from online_markov.forecast.engine import engine_layout, frame_layout
-from online_markov.forecast.scales import FEW, FIRST, clip
-from online_markov.jit import Record, inner, layout
+from online_markov.predictor import history, views
+from online_markov.predictor.engine import engine_layout, frame_layout
+from online_markov.predictor.scales import FEW, FIRST, clip
 
 QUEUE = 128
 

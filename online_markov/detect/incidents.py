@@ -3,6 +3,7 @@
 An event is a run of odd readings. It becomes an incident once the user's settings let it raise an alarm.
 """
 
+from online_markov._core.jit import Record, inner, layout
 from online_markov.detect import evidence, kinds
 from online_markov.detect.verdict import (
     BROKEN_RELATION,
@@ -14,8 +15,7 @@ from online_markov.detect.verdict import (
     SPIKE,
     STUCK,
 )
-from online_markov.forecast.history import LENGTH, ago
-from online_markov.jit import Record, inner, layout
+from online_markov.predictor.history import LENGTH, ago
 
 KEPT = 32  # latest incidents remembered
 CALM = 8  # ordinary readings in a row that end an event, with four more for each odd one that it had

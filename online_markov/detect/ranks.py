@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from online_markov.forecast.scales import clip
-from online_markov.jit import Record, inner, layout
+from online_markov._core.jit import Record, inner, layout
+from online_markov.predictor.scales import clip
 
 BINS = 72
 WIDTH = 1 / 16  # of a bin, in log(1 + z / 2), where z counts spreads above the centre

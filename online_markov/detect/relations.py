@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
+from online_markov._core.jit import Record, inner, layout
 from online_markov.detect.kinds import RELATION
-from online_markov.forecast.scales import clip
-from online_markov.jit import Record, inner, layout
+from online_markov.predictor.scales import clip
 
 MEMORY = 3000.0  # readings
 PRIOR = 1e3  # the most a diagonal entry of P may be: as small a ridge as rounding allows

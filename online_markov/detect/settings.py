@@ -6,7 +6,7 @@ import reprlib
 from collections.abc import Hashable
 from typing import Any
 
-from online_markov.inputs import as_duration, as_reading
+from online_markov._core.inputs import as_duration, as_reading
 
 MOST_CHANNELS = 256
 _DIRECTIONS = {"both": 0.0, "up": 1.0, "down": -1.0}

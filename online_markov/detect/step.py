@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
+from online_markov._core.jit import Record, compiled, inner, layout
 from online_markov.detect import calibration, evidence, incidents, kinds, relations
 from online_markov.detect.evidence import READING
-from online_markov.forecast import engine, snapshot, tables, views
-from online_markov.forecast.scales import clip
-from online_markov.jit import Record, compiled, inner, layout
+from online_markov.predictor import engine, snapshot, tables, views
+from online_markov.predictor.scales import clip
 
 WARM_UP = 128  # readings of a channel
 BAND = 0.99  # of the forecast, between `low` and `high`

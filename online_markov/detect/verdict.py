@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from online_markov.jit import layout
+from online_markov._core.jit import layout
 
 REASONS = (
     "",

@@ -9,13 +9,13 @@ from typing import Any, Self
 import numba
 import numpy as np
 
+from online_markov._core.inputs import as_readings, as_times
 from online_markov.detect.detector import MarkovDetector
 from online_markov.detect.verdict import VERDICT, Verdict, Verdicts
 from online_markov.fleet.keys import Key, as_key, group
 from online_markov.fleet.settings import Settings, read_detector
 from online_markov.fleet.shelf import Shelf, pack, unpack
 from online_markov.fleet.store import Store
-from online_markov.inputs import as_readings, as_times
 from online_markov.state import LARGEST, Saved, State, StateError
 
 _HEAD = pack("head")  # the key of the one row that describes the whole fleet

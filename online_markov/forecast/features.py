@@ -12,12 +12,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from online_markov.forecast import linear, scales
-from online_markov.forecast.context import LIMIT
-from online_markov.forecast.scales import FEW, clip
-from online_markov.forecast.settings import check_numbers
-from online_markov.inputs import as_reading
-from online_markov.jit import Record, compiled, inner, layout
+from online_markov._core import least_squares
+from online_markov._core.inputs import as_reading
+from online_markov._core.jit import Record, compiled, inner, layout
+from online_markov.predictor import scales
+from online_markov.predictor.context import LIMIT
+from online_markov.predictor.scales import FEW, clip
+from online_markov.predictor.settings import check_numbers
 from online_markov.state import State, conform, require
 
 MOST = 256  # features
@@ -50,7 +51,7 @@ class Features:
         self.names: dict[Hashable, int] = {}
         self.gauges = np.zeros(0, GAUGE)
         self.coefficients = np.zeros(OWN_TERMS)
-        self.covariance = linear.PRIOR * np.eye(OWN_TERMS)
+        self.covariance = least_squares.PRIOR * np.eye(OWN_TERMS)
         self.turn = np.zeros(1, np.int64)
 
     def read(self, x: Any) -> tuple[np.ndarray, dict[Hashable, float]]:
@@ -77,7 +78,7 @@ class Features:
         self.gauges = np.concatenate([self.gauges, np.zeros(len(new), GAUGE)], dtype=GAUGE)
         before = len(self.coefficients)
         self.coefficients = np.pad(self.coefficients, (0, TERMS_EACH * len(new)))
-        covariance = linear.PRIOR * np.eye(len(self.coefficients))
+        covariance = least_squares.PRIOR * np.eye(len(self.coefficients))
         covariance[:before, :before] = self.covariance
         self.covariance = covariance
         return np.append(values, [new[name] for name in order])
@@ -156,7 +157,7 @@ def _absorb(
                 terms[OWN_TERMS + TERMS_EACH * j + i] = term
         miss, scale = (work.taught - work.guess.informed) / link.unit, work.guess.informed_error / link.unit
         if abs(terms[ON_LAST]) < 100:  # else the reading before was junk
-            linear.learn(_Regression(coefficients, covariance, turn), terms, miss, scale, MEMORY, gain)
+            least_squares.learn(_Regression(coefficients, covariance, turn), terms, miss, scale, MEMORY, gain)
         link.on_guess, link.on_last = coefficients[ON_GUESS], coefficients[ON_LAST]
 
     if learning and _stale(link, sizes):
@@ -212,4 +213,4 @@ def _doubt(covariance: np.ndarray, first: int, stop: int) -> None:
     for i in range(first, stop):
         for j in range(len(covariance)):
             covariance[i, j] = covariance[j, i] = 0.0
-        covariance[i, i] = linear.PRIOR
+        covariance[i, i] = least_squares.PRIOR

@@ -9,11 +9,12 @@ from typing import Any, Self
 import numpy as np
 from river.time_series.base import Forecaster
 
-from online_markov.distribution import Distribution
-from online_markov.forecast import model, paths, settings, smoothing, views
+from online_markov._core.distribution import Distribution
+from online_markov._core.inputs import as_reading, as_readings, as_time, as_times
+from online_markov.forecast import model, paths, smoothing
 from online_markov.forecast.features import Features
 from online_markov.forecast.prediction import Prediction
-from online_markov.inputs import as_reading, as_readings, as_time, as_times
+from online_markov.predictor import settings, views
 from online_markov.state import Saved, State, conform, require
 
 LONGEST_HORIZON = 10_000

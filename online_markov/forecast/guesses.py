@@ -8,11 +8,12 @@ anchor     the commonest value, such as no rain or full power
 
 import math
 
-from online_markov.forecast import history, linear
-from online_markov.forecast.context import LIMIT
-from online_markov.forecast.history import ago
-from online_markov.forecast.scales import FIRST, clip
-from online_markov.jit import Record, inner, layout
+from online_markov._core import least_squares
+from online_markov._core.jit import Record, inner, layout
+from online_markov.predictor import history
+from online_markov.predictor.context import LIMIT
+from online_markov.predictor.history import ago
+from online_markov.predictor.scales import FIRST, clip
 
 QUICK_LAGS, QUICK_MEMORY = 4, 25.0
 NEIGHBOURS = 16
@@ -29,7 +30,7 @@ TRAIL = layout(
     bias="f8",  # of the linear prediction lately, in its typical misses
 )
 HABITS = layout(
-    quick=linear.linear_layout(QUICK_LAGS),
+    quick=least_squares.linear_layout(QUICK_LAGS),
     small_step="f8",  # the log of a smallish move over the typical one
     candidates=("f8", CANDIDATES),
     votes=("f8", CANDIDATES),
@@ -63,7 +64,7 @@ def look(engine: Record, habits: Record, trail: Record, frame: Record, guess: Re
     last, reach = ago(past, 1), 4 * sizes.largest
     for i in range(QUICK_LAGS):
         guess.steps[i] = frame.features[i]
-    guess.quick = clip(last + clip(linear.predict(habits.quick, guess.steps), reach), LIMIT)
+    guess.quick = clip(last + clip(least_squares.predict(habits.quick, guess.steps), reach), LIMIT)
     guess.quick_error = typical(trail.quick, sizes)
 
     _find_analogues(past, guess, reach)
@@ -85,7 +86,7 @@ def learn(engine: Record, habits: Record, guess: Record, y: float) -> None:
     now, sizes = engine.context, engine.scales
     if sizes.moves >= FIRST:
         scale = 0.5 * (now.recent_error + now.steady_error)
-        linear.learn(habits.quick, guess.steps, y - guess.quick, scale, QUICK_MEMORY, guess.gain)
+        least_squares.learn(habits.quick, guess.steps, y - guess.quick, scale, QUICK_MEMORY, guess.gain)
         if y != now.last:  # follow the 40th percentile of the moves
             small = abs(y - now.last) < 2 * guess.plateau_width
             habits.small_step = clip(habits.small_step + 0.03 * (0.4 - small), 10.0)

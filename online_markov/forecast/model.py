@@ -7,11 +7,13 @@ import math
 
 import numpy as np
 
-from online_markov.forecast import context, engine, guesses, linear, regime, snapshot, tables, views, warp
-from online_markov.forecast.context import LIMIT
-from online_markov.forecast.history import ago
-from online_markov.forecast.scales import FIRST, clip
-from online_markov.jit import Record, compiled, inner, layout
+from online_markov._core import least_squares
+from online_markov._core.jit import Record, compiled, inner, layout
+from online_markov.forecast import guesses, regime
+from online_markov.predictor import context, engine, snapshot, tables, views, warp
+from online_markov.predictor.context import LIMIT
+from online_markov.predictor.history import ago
+from online_markov.predictor.scales import FIRST, clip
 
 LIGHTEST = 1e-3  # a view with less weight is left out of the forecast, which saves most of its cost
 
@@ -57,7 +59,7 @@ def new_state(period: tuple[float, float, bool], bounds: tuple[float, float]) ->
     state["work"]["frame"]["sharpness"] = 0.4  # the kernel adds the rest of a peak's width
     model = state["model"]
     engine.initialise(model["engine"], *period)
-    model["habits"]["quick"]["covariance"] = linear.PRIOR * np.eye(guesses.QUICK_LAGS)
+    model["habits"]["quick"]["covariance"] = least_squares.PRIOR * np.eye(guesses.QUICK_LAGS)
     # Until the first reading, the forecast sits at zero, or as near as the bounds allow.
     low, high = bounds
     start = low / 2 + high / 2 if math.isfinite(low) and math.isfinite(high) else min(max(0.0, low), high)

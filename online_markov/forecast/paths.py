@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from online_markov.forecast import context, engine, model, snapshot
-from online_markov.forecast.context import LIMIT
-from online_markov.forecast.scales import FEW, FIRST, clip
-from online_markov.jit import compiled
+from online_markov._core.jit import compiled
+from online_markov.forecast import model
+from online_markov.predictor import context, engine, snapshot
+from online_markov.predictor.context import LIMIT
+from online_markov.predictor.scales import FEW, FIRST, clip
 
 
 def random_draws(horizon: int, paths: int, seed: Any) -> np.ndarray:

@@ -5,13 +5,13 @@ import math
 
 import numpy as np
 
-from online_markov.distribution import Distribution, as_level
-from online_markov.forecast import snapshot, views, warp
+from online_markov._core import spline
+from online_markov._core.distribution import Distribution, as_level
+from online_markov._core.jit import compiled
 from online_markov.forecast.model import SNAPSHOT
-from online_markov.forecast.snapshot import FIRST_NODE
-from online_markov.forecast.tables import COLUMNS, REACH, VIEW_OF
-from online_markov.grid import spline
-from online_markov.jit import compiled
+from online_markov.predictor import snapshot, views, warp
+from online_markov.predictor.snapshot import FIRST_NODE
+from online_markov.predictor.tables import COLUMNS, REACH, VIEW_OF
 
 _LOGPDF, _CDF, _PPF, _END = range(4)
 

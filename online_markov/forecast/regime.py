@@ -8,12 +8,12 @@ import math
 
 import numpy as np
 
-from online_markov.forecast import tables, views
-from online_markov.forecast.context import LIMIT
-from online_markov.forecast.history import ago
-from online_markov.forecast.scales import clip
-from online_markov.forecast.views import contrast
-from online_markov.jit import Record, inner, layout
+from online_markov._core.jit import Record, inner, layout
+from online_markov.predictor import tables, views
+from online_markov.predictor.context import LIMIT
+from online_markov.predictor.history import ago
+from online_markov.predictor.scales import clip
+from online_markov.predictor.views import contrast
 
 CUES = 28
 TABLES = tables.count_tables(len(views.VIEWS))

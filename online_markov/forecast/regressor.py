@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from river import base
 
-from online_markov.distribution import Distribution
+from online_markov._core.distribution import Distribution
 from online_markov.forecast.forecaster import MarkovForecaster
 from online_markov.state import Saved, State
 

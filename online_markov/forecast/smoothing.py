@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from online_markov.forecast import snapshot, views
+from online_markov._core import spline
+from online_markov._core.jit import compiled
 from online_markov.forecast.model import SNAPSHOT, SNAPSHOT_FLOATS
-from online_markov.forecast.snapshot import FIRST_NODE
-from online_markov.forecast.tables import BACK_OFF, COLUMNS, REACH, VIEW_OF, transform
-from online_markov.grid import spline
-from online_markov.jit import compiled
+from online_markov.predictor import snapshot, views
+from online_markov.predictor.snapshot import FIRST_NODE
+from online_markov.predictor.tables import BACK_OFF, COLUMNS, REACH, VIEW_OF, transform
 
 # Whose finest grids are borrowed: for a bell, for finer shapes, and for a peak with long tails
 _GRIDS = np.array([np.flatnonzero(view == VIEW_OF)[-1] for view in (views.RECENT, views.FINE, views.ANCHOR)])

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import plotly.graph_objects as go
 
+from online_markov._core.inputs import as_readings, as_times
 from online_markov.detect.verdict import Incident, Verdicts
-from online_markov.inputs import as_readings, as_times
 from online_markov.plot import figures, words
 from online_markov.plot.figures import BAND, BLUE, RED, axis, figure
 from online_markov.plot.series import Series, as_rows

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from online_markov.density.grid.smooth import batch_sums, pair_sums
+from online_markov.density.grid.tiles import MARGIN, Tiles
 from online_markov.density.kernels import as_kernel
 from online_markov.density.tally import ENTRY, TALLY, bin_entries
-from online_markov.grid.smooth import batch_sums, pair_sums
-from online_markov.grid.tiles import MARGIN, Tiles
 
 X, Y = 20 * np.random.default_rng(0).standard_normal((2, 30))
 

@@ -5,7 +5,7 @@ import pytest
 
 from online_markov import MarkovDetector
 from online_markov.detect import calibration, ranks
-from online_markov.forecast import history
+from online_markov.predictor import history
 from tests import processes
 
 

@@ -6,7 +6,7 @@ from scipy import stats
 from scipy.interpolate import BSpline
 
 from online_markov import MarkovForecaster, from_bytes
-from online_markov.forecast import engine, snapshot, tables, views
+from online_markov.predictor import engine, snapshot, tables, views
 from tests.forecast.tools import noise, trained
 from tests.processes import ar
 

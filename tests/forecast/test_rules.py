@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from online_markov import MarkovForecaster, MarkovRegressor, StateError, from_bytes, load
-from online_markov.forecast.history import LENGTH
+from online_markov.predictor.history import LENGTH
 from tests.forecast.tools import integral, log_densities, noise, rain, trained
 from tests.processes import ar, simulate
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 import online_markov as om
-from online_markov import state
+from online_markov.state.registry import KINDS
 
 FOLDER = Path(__file__).parent
 STEP = np.arange(300)
@@ -58,7 +58,5 @@ def use(model, values):
 
 if __name__ == "__main__":
     for name, model in build().items():
-        model.save(FOLDER / f"{name}-{state.VERSION}.state")
-    (store := FOLDER / f"store-{state.VERSION}.sqlite").unlink(missing_ok=True)
-    with om.Fleet(store=store) as fleet:
-        fleet.update_many(["pump"] * 300, VALUES, TIMES)
+        if KINDS[name].version > 1:
+            model.save(FOLDER / f"{name}-{KINDS[name].version}.state")

@@ -7,6 +7,7 @@ import pytest
 
 import online_markov as om
 from online_markov import state
+from online_markov.state.registry import KINDS
 from tests.saved.models import FOLDER, VALUES, build, use
 
 
@@ -20,7 +21,7 @@ def test_a_saved_model_opens_and_remembers_its_feed(path):
 def test_every_model_has_a_file_in_the_current_format():
     saved = [name for name in om.__all__ if state.Saved in getattr(getattr(om, name), "__mro__", ())]
     assert set(saved) == set(build())
-    assert all((FOLDER / f"{name}-{state.VERSION}.state").exists() for name in build())
+    assert all((FOLDER / f"{name}-{KINDS[name].version}.state").exists() for name in build())
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.sqlite")), ids=lambda path: path.name)

@@ -92,7 +92,7 @@ def test_with_no_state_rows_go_to_stdout_as_csv(mosquitto, tmp_path):
 )
 def test_a_bad_url_is_explained_and_not_quoted(url, message):
     needs.extra("mqtt", "paho")
-    from online_markov.feeds.broker import parse_url
+    from online_markov.stream.broker import parse_url
 
     with pytest.raises(ValueError) as caught:
         parse_url(url.replace("HOST", "broker.invalid:1"))
@@ -101,7 +101,7 @@ def test_a_bad_url_is_explained_and_not_quoted(url, message):
 
 def test_a_url_gives_the_host_the_port_and_the_whole_topic():
     needs.extra("mqtt", "paho")
-    from online_markov.feeds.broker import parse_url
+    from online_markov.stream.broker import parse_url
 
     for url, wanted in {
         "mqtt://broker.invalid/a/+/b?c@d/#": ("broker.invalid:1883", "a/+/b?c@d/#"),
@@ -112,7 +112,7 @@ def test_a_url_gives_the_host_the_port_and_the_whole_topic():
 
 
 def test_a_missing_extra_names_the_install_command(monkeypatch):
-    monkeypatch.delitem(sys.modules, "online_markov.feeds.broker", raising=False)
+    monkeypatch.delitem(sys.modules, "online_markov.stream.broker", raising=False)
     monkeypatch.setitem(sys.modules, "paho.mqtt", None)
     result = CliRunner().invoke(main, ["watch", "no-url"])
     assert result.exit_code == 1 and "pip install" in result.stderr and "[mqtt]" in result.stderr

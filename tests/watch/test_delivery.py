@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 from online_markov import Fleet
-from online_markov.feeds.messages import Messages
 from online_markov.io.base import ReadOptions
 from online_markov.io.batch import Batch
 from online_markov.io.rows import frame
+from online_markov.stream.messages import Messages
 from tests.fleet.feeds import interleaved
 
 
@@ -201,8 +201,8 @@ def test_a_burst_waits_with_the_broker(mosquitto, watch):
 
 def watch_here(broker, fleet, stop):
     """A watcher in this process, that would take its first timed checkpoint in an hour."""
-    from online_markov.feeds.broker import parse_url
-    from online_markov.feeds.watching import Watcher
+    from online_markov.stream.broker import parse_url
+    from online_markov.stream.watching import Watcher
 
     watcher = Watcher(fleet, *parse_url(broker.url()), [], None, Messages(ReadOptions()), None, 3600)
     give_up = time.monotonic() + 60
@@ -212,8 +212,8 @@ def watch_here(broker, fleet, stop):
 
 def test_a_broker_with_a_small_window_does_not_hold_things_up(mosquitto, tmp_path, monkeypatch, caplog):
     broker = mosquitto()
-    monkeypatch.setattr("online_markov.feeds.watching.WINDOW", 10**6)
-    monkeypatch.setattr("online_markov.feeds.subscription.WINDOW", 20)  # which mosquitto honours
+    monkeypatch.setattr("online_markov.stream.watching.WINDOW", 10**6)
+    monkeypatch.setattr("online_markov.stream.subscription.WINDOW", 20)  # which mosquitto honours
     with caplog.at_level("INFO"), Fleet(store=tmp_path / "state") as fleet:
         watch_here(broker, fleet, lambda _: "watching" in caplog.text)
         broker.publish(readings(range(200)))

@@ -9,11 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from online_markov import Fleet
-from online_markov.feeds.messages import Messages
-from online_markov.feeds.replays import Redeliveries
-from online_markov.feeds.scoring import Scorer
 from online_markov.io.base import InputError, ReadOptions
 from online_markov.io.rows import RowWriter
+from online_markov.stream.messages import Messages
+from online_markov.stream.replays import Redeliveries
+from online_markov.stream.scoring import Scorer
 
 NOW = pytest.approx(time.time(), abs=3600)
 T = 1_700_000_000

@@ -3,7 +3,7 @@ import math
 import pytest
 
 from online_markov import Fleet
-from online_markov.feeds.silence import Silence
+from online_markov.stream.silence import Silence
 
 
 def reports(arrivals, until, limit=None):

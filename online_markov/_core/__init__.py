@@ -1,0 +1,1 @@
+"""What every model shares: compilation, input checks, splines, least squares and `Distribution`."""

@@ -1,0 +1,1 @@
+"""The one-step predictor that the forecaster and the detector share."""

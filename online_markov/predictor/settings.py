@@ -1,0 +1,101 @@
+"""Checks on what reaches the engine from outside: a user's settings, and loaded state."""
+
+import datetime as dt
+import math
+import numbers
+import reprlib
+from typing import Any
+
+import numpy as np
+
+from online_markov._core.inputs import as_duration, as_reading
+from online_markov.predictor import history
+from online_markov.predictor.context import LIMIT
+from online_markov.state import require
+
+LONGEST_PERIOD = 1e9  # readings
+_LARGEST_COUNT = 2**60
+
+
+def parse_period(period: Any) -> tuple[float, float, bool]:
+    """A period as (readings, seconds, whether to search for one). What was not given is 0."""
+    if period is None:
+        return 0.0, 0.0, False
+    if isinstance(period, str) and period == "auto":
+        return 0.0, 0.0, True
+    problem = (
+        "period must be 'auto', None, a count of 2 to 1e9 readings, or a duration such as '1d', "
+        f"not {reprlib.repr(period)}"
+    )
+    if isinstance(period, str | dt.timedelta | np.timedelta64):
+        try:
+            return 0.0, as_duration(period), False
+        except ValueError:
+            raise ValueError(problem) from None
+    if not isinstance(period, numbers.Real):
+        raise TypeError(problem)
+    if period < 2 or not period <= LONGEST_PERIOD:
+        raise ValueError(problem)
+    return float(period), 0.0, False
+
+
+def plain_period(period: Any) -> Any:
+    """A period that `parse_period` accepts, in a form that can be saved."""
+    if period is None or isinstance(period, str | int):
+        return period
+    count, seconds, _ = parse_period(period)
+    return count or f"{seconds:.6f}".rstrip("0").rstrip(".") + "s"
+
+
+def parse_bounds(bounds: Any) -> tuple[float, float]:
+    """Bounds as two floats, infinite at an open end."""
+    if bounds is None:
+        return -math.inf, math.inf
+    if isinstance(bounds, tuple | list | np.ndarray) and len(bounds) == 2:
+        low, high = (
+            open_end if end is None or end == open_end else as_reading(end, "each of bounds")
+            for end, open_end in zip(bounds, (-math.inf, math.inf), strict=True)
+        )
+        if low < high and all(math.isinf(end) or abs(end) <= LIMIT for end in (low, high)):
+            return low, high
+    raise ValueError(
+        f"bounds must be (low, high), with low < high and None for an open end, not {reprlib.repr(bounds)}"
+    )
+
+
+def plain_bounds(bounds: tuple[float, float]) -> tuple[float | None, ...]:
+    return tuple(end if math.isfinite(end) else None for end in bounds)
+
+
+def check_engine(engines: np.ndarray) -> None:
+    """Refuse a loaded array of engines on which compiled code could misbehave."""
+    check_numbers(engines)
+    now, sizes, season = engines["context"], engines["scales"], engines["season"]
+    past, tables = now["history"], engines["tables"]
+    for record, name in ((season, "period"), (past, "head")):
+        require((record[name] < history.LENGTH).all(), name)
+    names: tuple[str, ...]
+    for record, names in (
+        (sizes, ("resolution", "step", "largest", "error", "spread")),
+        (now, ("recent_step", "recent_error", "steady_error")),
+        (tables, ("weights",)),
+    ):
+        for name in names:
+            require((record[name] > 0).all(), name)
+    for record, names in (
+        (now["clock"], ("lead", "interval", "jitter")),
+        (season, ("given_count", "given_seconds")),
+        (tables, ("counts",)),
+    ):
+        for name in names:
+            require((record[name] >= 0).all(), name)
+
+
+def check_numbers(array: np.ndarray, name: str = "") -> None:
+    """In loaded records, every integer is a count and every float is finite, but a time may be unknown."""
+    for field in array.dtype.names or ():
+        check_numbers(array[field], field)
+    if array.dtype.kind == "i":
+        require(((array >= 0) & (array < _LARGEST_COUNT)).all(), name)
+    elif array.dtype.kind == "f":
+        require((~np.isinf(array) if name == "time" else np.isfinite(array)).all(), name)

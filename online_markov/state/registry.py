@@ -1,0 +1,30 @@
+"""The kinds of model that can be saved: where each is defined, and how its older formats are upgraded."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from online_markov.state.checks import State
+
+
+class Kind(NamedTuple):
+    """One kind of model. Its first migration turns format 1 into format 2, the next 2 into 3, and so on."""
+
+    module: str  # imported only when such a model is opened
+    migrations: tuple[Callable[[State], State], ...] = ()
+
+    @property
+    def version(self) -> int:
+        """The format that is written today."""
+        return len(self.migrations) + 1
+
+
+KINDS = {
+    "AlarmFilter": Kind("online_markov.detect.filter"),
+    "Fleet": Kind("online_markov.fleet.fleet"),
+    "Lag": Kind("online_markov.density.lag"),
+    "MarkovDetector": Kind("online_markov.detect.detector"),
+    "MarkovForecaster": Kind("online_markov.forecast.forecaster"),
+    "MarkovRegressor": Kind("online_markov.forecast.regressor"),
+    "TransitionDensity": Kind("online_markov.density.estimator"),
+}
+NEWEST = max(kind.version for kind in KINDS.values())

@@ -1,0 +1,84 @@
+"""The order of writing, checkpoints and acknowledgements."""
+
+import numpy as np
+import pytest
+
+from online_markov import Fleet
+from online_markov.io.batch import Batch
+from online_markov.stream.scoring import Scorer
+
+FEED = Batch(np.full(300, "a", object), np.arange(300.0), np.random.default_rng(0).normal(size=300))
+THIRDS = FEED[:100], FEED[100:200], FEED[200:]
+
+
+class Diary:
+    def __init__(self, fails_at=None):
+        self.events, self.times, self.fails_at = [], [], fails_at
+
+    def write(self, batch, verdicts):
+        if self.fails_at in batch.times.tolist():
+            raise BrokenPipeError
+        self.events.append("write")
+        self.times += batch.times.tolist()
+
+    def sync(self):
+        self.events.append("sync")
+
+
+def unseen(path):
+    with Fleet(store=path) as fleet:
+        Scorer(fleet, sink := Diary()).run([FEED])
+        assert fleet["a"].counts["readings"] == len(FEED)
+    return sink.times
+
+
+def test_write_then_checkpoint_then_acknowledge(tmp_path, monkeypatch):
+    sink = Diary()
+    with Fleet(store=tmp_path / "s") as fleet:
+        monkeypatch.setattr(fleet, "checkpoint", lambda: sink.events.append("checkpoint"))
+        scorer = Scorer(
+            fleet,
+            sink,
+            redelivery=True,
+            every=np.inf,
+            most_unsaved=200,
+            on_checkpoint=lambda: sink.events.append("ack"),
+        )
+        scorer.run([*THIRDS[:2], Batch(), THIRDS[1]])
+        safe = ["sync", "checkpoint", "ack"]
+        assert sink.events == ["write", "write", *safe, "write", *safe]
+    assert (scorer.readings, scorer.replays) == (200, 100)
+
+
+def test_a_silent_source_still_gets_its_checkpoint(tmp_path, monkeypatch):
+    monkeypatch.setattr("time.monotonic", lambda: now)
+    now = 0
+    with Fleet(store=tmp_path / "s") as fleet:
+        scorer = Scorer(fleet, sink := Diary(), every=5)
+        scorer.score(FEED)
+        assert sink.events == ["write"]
+        now = 6
+        scorer.score(Batch())
+        assert sink.events == ["write", "sync"]
+
+
+def test_what_could_not_be_written_is_not_saved(tmp_path):
+    with pytest.raises(BrokenPipeError), Fleet(store=tmp_path / "s") as fleet:
+        Scorer(fleet, Diary(fails_at=150), most_unsaved=100).run(THIRDS)
+    assert unseen(tmp_path / "s") == list(range(100, 300))
+
+
+def test_what_came_before_a_failing_source_is_saved(tmp_path):
+    def source():
+        yield from THIRDS[:2]
+        raise EOFError
+
+    with pytest.raises(EOFError), Fleet(store=tmp_path / "s") as fleet:
+        Scorer(fleet, Diary()).run(source())
+    assert unseen(tmp_path / "s") == list(range(200, 300))
+
+
+def test_stopping_saves_and_reads_no_further(tmp_path):
+    with Fleet(store=tmp_path / "s") as fleet:
+        Scorer(fleet, sink := Diary()).run(THIRDS, stop=lambda: sink.times)
+    assert unseen(tmp_path / "s") == list(range(100, 300))
