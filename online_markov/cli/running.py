@@ -12,11 +12,11 @@ from online_markov.cli.errors import say
 from online_markov.cli.options import Settings
 from online_markov.detect.detector import MarkovDetector
 from online_markov.fleet.fleet import Fleet
-from online_markov.io.base import InputError, Tally, show
+from online_markov.io.base import InputError, Tally
 from online_markov.io.batch import Batch
-from online_markov.io.header import fold
 from online_markov.io.log import Log
 from online_markov.stream.scoring import Scorer
+from online_markov.stream.stored_keys import note_columns
 
 
 class Feed(Protocol):
@@ -66,14 +66,7 @@ def require_fit(log: Feed, fleet: Fleet) -> None:
         raise InputError(
             f"{log.name}: the false-alarm rate {rate} needs times. Name their column with --time"
         )
-    # A lone column of readings is no part of its sensors' keys, so a state remembers which it was.
-    if len(log.value_names) == 1 and (name := fold(log.value_names[0])):
-        learned, fleet.notes["column"] = fleet.notes.get("column", name), name
-        if learned != name and len(fleet):
-            raise InputError(
-                f"{fleet.store} has learned the column {show(learned)}, not {show(name)}. "
-                "Give each column a state of its own, or the column its old name"
-            )
+    note_columns(fleet, log.value_names)
 
 
 def batches(log: Log, progress: bool = True) -> Generator[Batch, None, None]:

@@ -54,7 +54,7 @@ def score(
     with Log(file, reading) as log, running.open_fleet(settings, state) as fleet:
         running.require_fit(log, fleet)
         rows = RowWriter(sys.stdout.buffer, form, keyed=log.keyed, utc=log.utc, alarms_only=alarms_only)
-        scorer = Scorer(fleet, rows)
+        scorer = Scorer(fleet, rows, value_names=log.value_names)
         # On a terminal the rows themselves show progress, and a bar would tear them.
         with (
             gentle_stop() as stopped,

@@ -1,80 +1,126 @@
-"""Fingerprints of readings, and the journal that keeps the latest of them with a fleet."""
+"""Fingerprints of readings, and the ring that keeps the latest of them with a fleet.
+
+Saved state holds fingerprints and digests, so the way they are computed must never change.
+"""
 
 import functools
 import hashlib
+from typing import Any, Protocol
 
 import numpy as np
 
-from online_markov.fleet.fleet import Fleet
 from online_markov.io.batch import Batch
 from online_markov.state import require
 
-# Saved state holds prints, so none of these numbers, and nothing in `prints`, may change.
-PAGE = 2**12  # prints in one note: a checkpoint rewrites only the pages that have grown
+# The low bits of a fingerprint depend on the value. The others depend only on the key and the time.
+VALUE_BITS = np.uint64(2**24 - 1)
+FINGERPRINT = np.dtype("<u8")
+# Fingerprints in one note. A checkpoint rewrites only the pages that have grown.
+PAGE_SIZE = 2**12
+# Pages in a store's ring, which then takes 16 MB.
 PAGES = 2**9
-VALUE_BITS = np.uint64(2**24 - 1)  # of a print; the others stand for the key and the time
-_PRINT = np.dtype("<u8")
+# 2**64 over the golden ratio, the usual multiplier of Fibonacci hashing.
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
-def prints(batch: Batch) -> np.ndarray:
-    """64 bits for each reading. Sorting them brings together those of one key and time."""
-    keys = np.fromiter(map(_print_of_key, batch.keys), np.uint64, len(batch))
+class Notes(Protocol):
+    """Where replay records are kept. A `Fleet` is one such place."""
+
+    notes: dict[Any, Any]
+
+    def get_note(self, key: Any, default: Any = None) -> Any: ...
+
+    def set_note(self, key: Any, note: Any) -> None: ...
+
+
+def fingerprints(batch: Batch) -> np.ndarray:
+    """64 bits for each row, of one value or several. Sorting brings together those of one key and time."""
+    keys = np.fromiter(map(_hash_key, batch.keys), np.uint64, len(batch))
     stamps = mix(keys ^ _bits(np.rint(batch.times * 1e6)))
-    return stamps & ~VALUE_BITS | mix(stamps ^ _bits(batch.values)) & VALUE_BITS
+    return stamps & ~VALUE_BITS | mix(stamps ^ value_bits(batch.values)) & VALUE_BITS
+
+
+def value_bits(values: np.ndarray) -> np.ndarray:
+    """64 bits for each row of values, equal for equal rows."""
+    first, *others = np.atleast_2d(_bits(values).T)
+    return functools.reduce(lambda bits, column: mix(bits) ^ column, others, first)
+
+
+def digests(prints: np.ndarray, count: int = 0, digest: int = 0) -> np.ndarray:
+    """The digest of a sequence after each of `prints`, which follow `count` others that had `digest`."""
+    places = np.arange(count + 1, count + len(prints) + 1, dtype=np.uint64)
+    return mix(prints + places).cumsum() + np.uint64(digest)
 
 
 def mix(bits: np.ndarray) -> np.ndarray:
     """Scramble integers, so that each bit going in can change each bit coming out."""
     for _ in range(3):
-        bits = (bits ^ bits >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio
+        bits = (bits ^ bits >> np.uint64(32)) * _MULTIPLIER
     return bits ^ bits >> np.uint64(32)
 
 
+def count_in(known: np.ndarray, prints: np.ndarray) -> np.ndarray:
+    """How often each fingerprint occurs in the sorted array `known`."""
+    return known.searchsorted(prints, "right") - known.searchsorted(prints)
+
+
+def time_in(known: np.ndarray, prints: np.ndarray) -> np.ndarray:
+    """Whether the sorted array `known` has each fingerprint's key and time, with any value."""
+    return known.searchsorted(prints & ~VALUE_BITS) < known.searchsorted(prints | VALUE_BITS, "right")
+
+
 def _bits(numbers: np.ndarray) -> np.ndarray:
-    """One pattern for all that is missing, and one for both zeros."""
+    """The bits of floats, with one pattern for all that is missing and one for both zeros."""
     return np.where(np.isfinite(numbers), numbers + 0.0, np.inf).view(np.uint64)
 
 
 @functools.lru_cache(2**17)
-def _print_of_key(key: str) -> int:
+def _hash_key(key: str) -> int:
     return int.from_bytes(hashlib.blake2b(key.encode(), digest_size=8).digest())
 
 
-class Journal:
-    """The last prints that were added, in a ring of `pages` notes. It holds at least one page fewer."""
+class Ring:
+    """The fingerprints that were added last, in a circular buffer of `pages` notes.
 
-    def __init__(self, fleet: Fleet, name: str, pages: int) -> None:
-        self._fleet, self._name, self._pages = fleet, name, pages
-        self.count = fleet.notes.get(name, 0)  # of all that were ever added
+    Attributes
+    ----------
+    count
+        How many were ever added.
+    """
+
+    def __init__(self, notes: Notes, name: str, pages: int, page_size: int = PAGE_SIZE) -> None:
+        self._notes = notes
+        self._name = name
+        self._pages = pages
+        self._page_size = page_size
+        self.count = notes.notes.get(name, 0)
         require(isinstance(self.count, int) and self.count >= 0, name)
-        self._open = [self._page(self.count // PAGE)] if self.count % PAGE else []
-        self._unwritten = 0
+
+    @property
+    def era(self) -> int:
+        """How many times half of the ring has been filled. It holds this era and the last one whole."""
+        return self.count // (self._pages * self._page_size // 2)
 
     def read(self) -> np.ndarray:
-        """What the last checkpoint held, oldest first. Call it before `add`."""
-        end = -(-self.count // PAGE)
-        return np.concatenate([np.empty(0, _PRINT), *map(self._page, range(max(end - self._pages, 0), end))])
+        """All that it holds, oldest first."""
+        end = -(-self.count // self._page_size)
+        pages = map(self._page, range(max(end - self._pages, 0), end))
+        return np.concatenate([np.empty(0, FINGERPRINT), *pages])
 
-    def add(self, new: np.ndarray) -> None:
-        self._open.append(new)
-        self.count += len(new)
-        self._unwritten += len(new)
-        if self._unwritten >= PAGE:
-            self.save()
-
-    def save(self) -> None:
-        """Hand the prints to the fleet, for its next checkpoint."""
-        if not self._unwritten:
+    def add(self, prints: np.ndarray) -> None:
+        """Add fingerprints, each page of which replaces the oldest."""
+        if not len(prints):
             return
-        waiting = np.concatenate(self._open).astype(_PRINT)
-        first = (self.count - len(waiting)) // PAGE
-        for page, start in enumerate(range(0, len(waiting), PAGE), first):
-            self._fleet.set_note((self._name, page % self._pages), waiting[start : start + PAGE].tobytes())
-        self._fleet.notes[self._name] = self.count
-        self._open, self._unwritten = [waiting[len(waiting) - self.count % PAGE :].copy()], 0
+        first, filled = divmod(self.count, self._page_size)
+        waiting = np.concatenate([self._page(first), prints]) if filled else prints
+        for number, start in enumerate(range(0, len(waiting), self._page_size), first):
+            page = waiting[start : start + self._page_size].astype(FINGERPRINT)
+            self._notes.set_note((self._name, number % self._pages), page.tobytes())
+        self.count += len(prints)
+        self._notes.notes[self._name] = self.count
 
     def _page(self, number: int) -> np.ndarray:
-        data = self._fleet.get_note((self._name, number % self._pages))
-        size = min(PAGE, self.count - number * PAGE) * _PRINT.itemsize
-        require(isinstance(data, bytes) and len(data) == size, self._name)
-        return np.frombuffer(data, _PRINT)
+        data = self._notes.get_note((self._name, number % self._pages))
+        size = min(self._page_size, self.count - number * self._page_size)
+        require(isinstance(data, bytes) and len(data) == size * FINGERPRINT.itemsize, self._name)
+        return np.frombuffer(data, FINGERPRINT)

@@ -1,233 +1,353 @@
-"""Telling readings that were learned before from new ones.
+"""Telling readings that were learned before from new ones, for every kind of source.
 
-Clocks repeat and step back, so a time alone proves nothing: the key and the value must match too.
+Dropping a new reading is worse than learning one twice, so only what is proved to be a replay is skipped:
+
+- A reading with a full date is a replay if its key, time and value were seen, and the readings around it
+  agree too. Once its fingerprint is gone, its time must lie in a stretch that its sensor really covered.
+- Any rows are a replay as far as they begin with the whole of an earlier input.
 """
 
 import dataclasses
+import itertools
 import math
-from collections import deque
+from collections.abc import Iterator
 
 import numpy as np
 
-from online_markov.fleet.fleet import Fleet
 from online_markov.fleet.keys import group
 from online_markov.io.batch import Batch
-from online_markov.state import StateError
-from online_markov.stream.fingerprints import PAGE, PAGES, VALUE_BITS, Journal, mix, prints
+from online_markov.stream import stretches
+from online_markov.stream.fingerprints import (
+    PAGE_SIZE,
+    PAGES,
+    VALUE_BITS,
+    Notes,
+    Ring,
+    count_in,
+    digests,
+    fingerprints,
+    mix,
+    time_in,
+)
+from online_markov.stream.inputs import FEWEST_CHANGES, RepeatedInputs, is_date
+from online_markov.stream.records import Record
 
-_RECENT_PAGES = 64  # two prints each, for twice as many readings as MQTT can leave unacknowledged
-_AGREEMENT = 4  # a replay has more than this many matches for each time that comes with another value
-_ENOUGH = 64  # readings that identify the opening of a streak that is too long to see whole
-
-
-class Redeliveries:
-    """For a broker: drops a reading with the key, time and value of a recent one. With no time, none.
-
-    A sensor that has sent two values under one time outpaces its clock, so it may well send equal ones.
-    At its present time, those are dropped only if the packet's number is the same too.
-    """
-
-    def __init__(self, fleet: Fleet) -> None:
-        self._fleet, self._journal = fleet, Journal(fleet, "delivered", _RECENT_PAGES)
-        self._order = deque(self._journal.read().tolist())
-        self._recent = set(self._order)
-        self._clocks: dict[str, tuple[float, bool]] = {}  # unsaved: the last time, and whether times repeat
-
-    def fresh(self, batch: Batch) -> Batch:
-        marks = prints(batch)
-        packet_marks = marks if batch.packets is None else mix(marks ^ batch.packets.astype(np.uint64))
-        keep, new = np.ones(len(batch), bool), []
-        rows = zip(batch.keys, batch.times.tolist(), marks.tolist(), packet_marks.tolist(), strict=True)
-        for row, (key, time, mark, packet_mark) in enumerate(rows):
-            if math.isnan(time):
-                continue
-            last, coarse = self._clocks.get(key) or self._fleet.get_note(("clock", key), (math.nan, False))
-            if packet_mark in self._recent or (mark in self._recent and not (coarse and time == last)):
-                keep[row] = False
-            else:
-                self._clocks[key] = time, coarse or time == last
-            for each in mark, packet_mark:
-                if each not in self._recent:
-                    self._recent.add(each)
-                    new.append(each)
-        self._order.extend(new)
-        while len(self._order) > PAGE * _RECENT_PAGES:
-            self._recent.discard(self._order.popleft())
-        self._journal.add(np.array(new, np.uint64))
-        return batch[keep]
-
-    def save(self) -> None:
-        self._journal.save()
-        for key, clock in self._clocks.items():
-            self._fleet.set_note(("clock", key), clock)
-        self._clocks.clear()
-
-
-@dataclasses.dataclass
-class _Mark:
-    """How far one sensor has been read. An untimed reading has the time -inf here."""
-
-    earliest: float = math.inf
-    latest: float = -math.inf
-    last: float = math.nan  # the time of the last reading, which is not the latest after a step back
-    last_print: int = 0
-    # The streak is the last input's closing readings that share one time: all of an input with no times.
-    streak: int = 0
-    digest: int = 0  # of the streak, in order
-    openings: tuple[int, ...] = ()  # digests of its first 1, 2, 4, ... readings
-    # An era is half a journal of readings. The journal holds this era and the last one whole.
-    era: int = 0
-    by_last_era: float = -math.inf  # `latest`, as it was when the last era ended
-    by_era_before: float = -math.inf
-
-    def age(self, era: int) -> None:
-        for _ in range(min(era - self.era, 2)):
-            self.by_era_before, self.by_last_era = self.by_last_era, self.latest
-        self.era = era
-
-    def lengthen(self, marks: np.ndarray) -> None:
-        digests = _digests(marks, self.streak, self.digest)
-        while (size := 2 ** len(self.openings)) <= self.streak + len(marks):
-            self.openings += (int(digests[size - self.streak - 1]),)
-        self.streak, self.digest = self.streak + len(marks), int(digests[-1])
-
-    def opens(self, marks: np.ndarray) -> bool:
-        """Whether these readings repeat the streak from its start."""
-        digests = _digests(marks[: self.streak], 0, 0)
-        if len(digests) == self.streak:
-            return int(digests[-1]) == self.digest
-        doublings = len(digests).bit_length() - 1
-        return len(digests) >= _ENOUGH and int(digests[2**doublings - 1]) == self.openings[doublings]
+# A replay has more than this many matches for each time that comes again with another value.
+_MATCHES_PER_CLASH = 4
+# Records are brought up to date at each checkpoint, and whenever this many readings are waiting.
+_MOST_WAITING = 2**17
+# Version 1 kept a broker's fingerprints apart, in a ring of this name and this many pages.
+_OLD_BROKER_RING = ("delivered", 64)
 
 
 @dataclasses.dataclass
 class _Sensor:
-    mark: _Mark
-    before: _Mark | None  # the mark as earlier runs left it, until this input has passed it
-    tied: int | None = 0  # how many readings this input has had, while all are at the time `before.last`
-    repeating: bool = False  # whether those repeat the streak
+    """One sensor in this run."""
+
+    record: Record
+    # The record that readings are judged by. In a log, that stays as earlier runs left it.
+    earlier: Record
+    # Matches and clashes since the time last stepped back.
+    matches: int = 0
+    clashes: int = 0
+    # The same against the record's sample, in all of this run.
+    sample_matches: int = 0
+    sample_clashes: int = 0
+    # Whether every row of this input so far has had the time at which the last input closed.
+    in_last_tick: bool = True
+
+
+@dataclasses.dataclass
+class _Rows:
+    """Rows with what the fingerprints say of them.
+
+    Attributes
+    ----------
+    match
+        Its key, time and value were seen.
+    time_seen
+        Its key and time were seen.
+    clash
+        They were seen only with another value. A missing value clashes with none, as gaps get filled in.
+    """
+
+    times: np.ndarray
+    prints: np.ndarray
+    match: np.ndarray
+    time_seen: np.ndarray
+    clash: np.ndarray
+
+    def __getitem__(self, rows: np.ndarray) -> "_Rows":
+        return _Rows(*(column[rows] for column in vars(self).values()))
 
 
 class Replays:
-    """For a log: drops what earlier runs have read. Within one input, a repeated row is a reading."""
+    """Drops the readings that were learned before.
 
-    def __init__(self, fleet: Fleet) -> None:
-        self._fleet = fleet
-        self._journal = Journal(fleet, "read", PAGES)
-        self._first_era = self._era()
-        self._known = np.sort(self._journal.read())
-        self._met = np.zeros(
-            len(self._known), np.int32
-        )  # how often this input has had each, at its first place
+    Parameters
+    ----------
+    notes
+        Where the records are kept: the fleet that learns the readings.
+    redelivery
+        The source may send any reading again at any moment, as a broker does. Otherwise it is one
+        input, a file or a pipe, within which a repeated row is a reading.
+    pages, page_size
+        The size of the ring of fingerprints.
+
+    Attributes
+    ----------
+    count
+        The replays dropped so far.
+    """
+
+    def __init__(
+        self, notes: Notes, redelivery: bool = False, pages: int = PAGES, page_size: int = PAGE_SIZE
+    ) -> None:
+        self.count = 0
+        self._notes = notes
+        self._redelivery = redelivery
+        self._ring = Ring(notes, "read", pages, page_size)
+        if _OLD_BROKER_RING[0] in notes.notes:
+            self._ring.add(Ring(notes, *_OLD_BROKER_RING).read())
+            del notes.notes[_OLD_BROKER_RING[0]]
+        self._era = self._ring.era
+        # Sorted fingerprints: the ring's, and with redelivery those learned since it was last read.
+        self._known = np.sort(self._ring.read())
+        self._recent = np.empty(0, np.uint64)
+        # How often this input has had each known fingerprint, at the place of its first copy.
+        self._used = np.zeros(0 if redelivery else len(self._known), np.int32)
         self._sensors: dict[str, _Sensor] = {}
+        # By key: the time of the last row given, the last reading learned, and the end of the stretches.
+        self._previous_time: dict[str, float] = {}
+        self._last_learned: dict[str, tuple[float, int]] = {}
+        self._covered_until: dict[str, float] = {}
+        # Learned readings that the records do not have yet, as keys, times and fingerprints.
+        self._waiting: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+        self._waiting_count = 0
+        self._waiting_era = self._era
         self._changed: set[str] = set()
+        self._run = notes.notes.get("runs", 0) + 1
+        self._inputs = RepeatedInputs(self._run, lambda key: self._sensor(key).earlier.inputs)
 
-    def fresh(self, batch: Batch) -> Batch:
-        marks, times = prints(batch), np.nan_to_num(batch.times, nan=-math.inf)
-        groups = [(key, self._sensor(key), rows) for key, rows in group(batch.keys, len(batch))]
-        keep = np.ones(len(batch), bool)
-        if any(sensor.before for _, sensor, _ in groups):
-            match, clash = self._look_up(marks)
-        for key, sensor, rows in groups:
-            if sensor.before:
-                keep[rows] = ~_replayed(sensor, times[rows], marks[rows], match[rows], clash[rows])
-                rows = rows[keep[rows]]
-            if len(rows):
-                self._advance(sensor.mark, times[rows], marks[rows])
-                self._changed.add(key)
-        self._journal.add(marks[keep & np.isfinite(times)])
-        return batch if keep.all() else batch[keep]
+    def fresh(self, batch: Batch) -> Iterator[Batch]:
+        """The new readings, in order. Rows that may repeat an earlier input come out of a later call.
+
+        Learn all of them before the next `save`.
+        """
+        if not self._redelivery:
+            yield from itertools.starmap(self._drop_replays, self._inputs.take(batch))
+        elif len(batch):
+            yield self._drop_replays(batch, np.zeros(len(batch), bool))
+
+    def finish(self) -> Iterator[Batch]:
+        """The new readings among those that were still held back when the input ended."""
+        return itertools.starmap(self._drop_replays, self._inputs.release(Batch()))
+
+    def close(self) -> None:
+        """Forget the rows that are held back."""
+        self._inputs.close()
 
     def save(self) -> None:
-        self._journal.save()
+        """Write the records to the notes, for the next checkpoint."""
+        self._update_records()
+        for key, latest in self._inputs.released.items():
+            sensor = self._sensors[key]
+            sensor.record = sensor.record.with_input(latest)
+            self._changed.add(key)
+            self._notes.notes["runs"] = self._run
+        self._inputs.released.clear()
         for key in self._changed:
-            self._fleet.set_note(key, vars(self._sensors[key].mark))
+            self._notes.set_note(key, self._sensors[key].record.to_note())
         self._changed.clear()
-
-    def _era(self) -> int:
-        return self._journal.count // (PAGE * PAGES // 2)
 
     def _sensor(self, key: str) -> _Sensor:
         if key not in self._sensors:
-            before = None
-            if (note := self._fleet.get_note(key)) is not None:
-                try:
-                    before = _Mark(**note)
-                except TypeError:
-                    raise StateError(f"{self._fleet.store}: its notes were left by another program") from None
-                before.age(self._first_era)
-            mark = dataclasses.replace(before, last=math.nan) if before else _Mark()
-            self._sensors[key] = _Sensor(mark, before)
+            note = self._notes.get_note(key)
+            record = Record.from_note(note, self._notes.get_note(("clock", key)))
+            self._sensors[key] = _Sensor(record, record)
+            self._last_learned[key] = record.last_time, record.last_print
+            self._covered_until[key] = stretches.end(record.stretches)
         return self._sensors[key]
 
-    def _look_up(self, marks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Which readings earlier runs have had, and which times they had only with other values.
+    def _drop_replays(self, batch: Batch, replay: np.ndarray) -> Batch:
+        """The batch without the rows in the mask `replay`, or any others that their dates prove."""
+        keys = batch.keys.tolist()
+        for key in set(keys).difference(self._sensors):
+            self._sensor(key)
+        rows = self._look_up(batch)
+        covered_until = np.fromiter(map(self._covered_until.__getitem__, keys), float, len(keys))
+        suspects = set(batch.keys[(rows.time_seen | (rows.times <= covered_until)) & ~replay])
+        if suspects:
+            resent = self._resent(batch, rows)
+            for key, its in group(batch.keys, len(batch)):
+                if key in suspects:
+                    replay[its] |= self._judge(key, rows[its], resent[its])
+        self._previous_time.update(zip(keys, rows.times.tolist(), strict=True))
+        self.count += int(np.count_nonzero(replay))
+        self._remember(batch, rows, ~replay)
+        return batch[~replay] if replay.any() else batch
 
-        A reading that they had twice matches twice, and no more.
+    def _look_up(self, batch: Batch) -> _Rows:
+        prints = fingerprints(batch)
+        order = np.argsort(prints, kind="stable")  # sorted needles are found several times faster
+        ordered = prints[order]
+        match, time_seen, clash = np.zeros((3, len(batch)), bool)
+        copies = self._copies(ordered)
+        # How many equal rows stand before each in this batch.
+        repeats = np.arange(len(batch)) - ordered.searchsorted(ordered)
+        time_seen[order] = time_in(self._known, ordered) | time_in(self._recent, ordered)
+        clash[order] = time_seen[order] & (copies == 0)
+        if self._redelivery:
+            match[order] = copies + repeats > 0
+            time_seen[order[1:]] |= (ordered[1:] ^ ordered[:-1]) <= VALUE_BITS
+        else:  # a row that earlier runs had twice matches twice, and no more
+            found = np.flatnonzero(copies)
+            places = self._known.searchsorted(ordered[found])
+            match[order[found]] = self._used[places] + repeats[found] < copies[found]
+            np.add.at(self._used, places, 1)
+        if clash.any():
+            clashing = batch[clash]
+            blanks = fingerprints(dataclasses.replace(clashing, values=clashing.values * np.nan))
+            clash[clash] = (blanks != prints[clash]) & (self._copies(blanks) == 0)
+        return _Rows(batch.times, prints, match, time_seen, clash)
+
+    def _copies(self, prints: np.ndarray) -> np.ndarray:
+        return count_in(self._known, prints) + count_in(self._recent, prints)
+
+    def _resent(self, batch: Batch, rows: _Rows) -> np.ndarray:
+        """Which rows a broker has delivered before under the same packet number."""
+        if batch.packets is None:
+            return np.zeros(len(batch), bool)
+        deliveries = _deliveries(rows.prints, batch.packets)
+        resent = np.ones(len(batch), bool)
+        resent[np.unique(deliveries, return_index=True)[1]] = False
+        return resent | (self._copies(deliveries) > 0)
+
+    def _judge(self, key: str, rows: _Rows, resent: np.ndarray) -> np.ndarray:
+        """Which of one sensor's rows in a batch are replays."""
+        sensor = self._sensors[key]
+        if sensor.earlier.last_print == 0 and not self._redelivery:
+            return np.zeros(len(resent), bool)  # the sensor was deleted from the fleet, so it starts again
+        dated = is_date(rows.times)
+        before = np.append(self._previous_time.get(key, math.nan), rows.times[:-1])
+        tied = rows.times == before
+        if self._redelivery and (tied & ~rows.match & dated).any():
+            sensor.earlier = sensor.record = dataclasses.replace(sensor.record, coarse=True)
+        # Unless its clock is coarse, a broker's sensor that repeats a time has gone back to send it again.
+        sends_again = tied & (self._redelivery and not sensor.earlier.coarse)
+        replay = self._agreed(key, rows, steps_back=(rows.times < before) | sends_again)
+        if sensor.earlier.coarse:
+            replay &= ~self._within_last_tick(key, rows)
+        if dated.any():
+            replay |= self._covered(sensor, rows)
+        replay = (replay | resent) & dated
+        if not sensor.earlier.inputs and not self._redelivery:
+            replay |= ~dated & _leading_to(rows.prints == sensor.earlier.last_print, rows.match)
+        return replay
+
+    def _agreed(self, key: str, rows: _Rows, steps_back: np.ndarray) -> np.ndarray:
+        """The matches that their neighbours bear out.
+
+        When clocks go back an hour, a few values come again by chance. In a replay nearly all do.
+        A replay may begin wherever the time steps back, and ends with the last reading that was learned.
         """
-        order = np.argsort(marks, kind="stable")
-        marks, known = marks[order], self._known
-        first, end = known.searchsorted(marks), known.searchsorted(marks, "right")
-        timely = known.searchsorted(marks & ~VALUE_BITS) < known.searchsorted(marks | VALUE_BITS, "right")
-        found = np.flatnonzero(first < end)
-        repeats = found - marks.searchsorted(marks[found])
-        found = found[first[found] + self._met[first[found]] + repeats < end[found]]
-        np.add.at(self._met, first[found], 1)
-        match, clash = np.zeros((2, len(marks)), bool)
-        match[order[found]] = True
-        clash[order] = timely & (first == end)
-        return match, clash
+        sensor = self._sensors[key]
+        last_time, last_print = self._last_learned[key]
+        ends = rows.match & (rows.prints == last_print)
+        part = np.cumsum(steps_back | np.append(False, ends[:-1]))
+        # An export's last row may have been an unfinished average.
+        clash = rows.clash & (rows.times != last_time)
+        matches = np.bincount(part, rows.match)
+        clashes = np.bincount(part, clash)
+        matches[0] += sensor.matches
+        clashes[0] += sensor.clashes
+        sensor.matches = 0 if ends[-1] else int(matches[-1])
+        sensor.clashes = 0 if ends[-1] else int(clashes[-1])
+        return rows.match & (matches > _MATCHES_PER_CLASH * clashes)[part]
 
-    def _advance(self, mark: _Mark, times: np.ndarray, marks: np.ndarray) -> None:
-        mark.age(self._era())
-        last = float(times[-1])
-        others = np.flatnonzero(times != last)
-        if len(others) or last != mark.last:
-            mark.streak, mark.digest, mark.openings = 0, 0, ()
-        mark.lengthen(marks[others[-1] + 1 :] if len(others) else marks)
-        mark.last, mark.last_print = last, int(marks[-1])
-        if last > -math.inf:
-            mark.earliest, mark.latest = min(mark.earliest, times.min()), max(mark.latest, times.max())
+    def _within_last_tick(self, key: str, rows: _Rows) -> np.ndarray:
+        """The rows that may carry on within a coarse clock's last tick, where values repeat by chance."""
+        last_time, _ = self._last_learned[key]
+        if self._redelivery:
+            new_times = np.append(last_time, rows.times[~rows.match])
+            return rows.times == new_times[np.cumsum(~rows.match)]
+        # A log carries on only if it opens in that tick, and does not repeat the whole of it.
+        sensor = self._sensors[key]
+        sensor.in_last_tick &= self._previous_time.get(key, last_time) == last_time
+        opening = np.logical_and.accumulate(rows.times == last_time) & sensor.in_last_tick
+        sensor.in_last_tick = bool(opening[-1])
+        record = sensor.earlier
+        closing = rows.prints[opening][: record.closing_count]
+        changes = np.count_nonzero(closing[1:] != closing[:-1])
+        if changes >= FEWEST_CHANGES and int(digests(closing)[-1]) == record.closing_digest:
+            opening[: len(closing)] = False
+        return opening
+
+    def _covered(self, sensor: _Sensor, rows: _Rows) -> np.ndarray:
+        """The rows that are too old for the ring, and that the sensor's stretches and sample prove."""
+        sample = np.sort(sensor.earlier.sample)
+        match = count_in(sample, rows.prints) > 0
+        sensor.sample_matches += int(np.count_nonzero(match))
+        sensor.sample_clashes += int(
+            np.count_nonzero(time_in(sample, rows.prints) & ~rows.time_seen & ~match)
+        )
+        if sensor.sample_matches < _MATCHES_PER_CLASH * sensor.sample_clashes:
+            return np.zeros(len(match), bool)
+        return stretches.covered(sensor.earlier.stretches, rows.times, self._era) & ~rows.time_seen
+
+    def _remember(self, batch: Batch, rows: _Rows, learned: np.ndarray) -> None:
+        keys = batch.keys[learned]
+        times = rows.times[learned]
+        prints = rows.prints[learned]
+        self._waiting.append((keys, times, prints))
+        self._waiting_count += len(keys)
+        dated = is_date(rows.times)
+        new = rows.prints[learned & dated]
+        if self._redelivery:
+            self._last_learned.update(
+                zip(keys, zip(times.tolist(), prints.tolist(), strict=True), strict=True)
+            )
+            if batch.packets is not None:
+                new = np.append(new, _deliveries(rows.prints, batch.packets)[dated])
+            new = np.sort(new)
+            self._recent = np.insert(self._recent, self._recent.searchsorted(new), new)
+        self._ring.add(new)
+        if self._waiting_count >= _MOST_WAITING:
+            self._update_records()
+        if len(self._recent) >= _MOST_WAITING:
+            self._known = np.sort(self._ring.read())
+            self._recent = self._recent[:0]
+
+    def _update_records(self) -> None:
+        if not self._waiting:
+            return
+        keys, times, prints = map(np.concatenate, zip(*self._waiting, strict=True))
+        for key, its in group(keys, len(keys)):
+            sensor = self._sensors[key]
+            sensor.record = sensor.record.after(times[its], prints[its], self._waiting_era)
+            self._changed.add(key)
+            if self._redelivery:
+                sensor.earlier = sensor.record
+                self._covered_until[key] = stretches.end(sensor.record.stretches)
+        self._waiting.clear()
+        self._waiting_count = 0
+        self._waiting_era = self._ring.era
+        if self._redelivery:
+            self._era = self._ring.era
 
 
-def _replayed(
-    sensor: _Sensor, times: np.ndarray, marks: np.ndarray, match: np.ndarray, clash: np.ndarray
-) -> np.ndarray:
-    """Which of one sensor's rows in a batch are replays."""
-    before = sensor.before
-    assert before is not None
-    replay = np.zeros(len(times), bool)
-    # An input that opens at the very time at which the last one closed may be its sequel, with equal
-    # values by chance. Only the whole streak again, in order, is a replay.
-    tied = 0
-    if sensor.tied is not None:
-        tied = _leading(times == before.last)
-        if sensor.tied == 0 and tied and before.opens(marks[:tied]):
-            sensor.repeating, sensor.mark.last = True, before.last  # new readings will lengthen the streak
-        replay[: min(tied, max(before.streak - sensor.tied, 0))] = sensor.repeating
-        sensor.tied = sensor.tied + tied if tied == len(times) else None
-
-    end = _leading(times <= before.latest)  # past that, the input has moved on for good
-    if end < len(times):
-        sensor.before = None
-    # When the clocks go back an hour, a few values come again by chance. In a replay nearly all do.
-    closing = np.flatnonzero(match[:end] & (marks[:end] == before.last_print))
-    middle = max(closing[-1] + 1, tied) if len(closing) else tied
-    clash = clash & (times != before.last)  # an export's last row may have been an unfinished average
-    for part in slice(tied, middle), slice(middle, end):
-        if match[part].sum() > _AGREEMENT * clash[part].sum():
-            replay[part] = match[part]
-    # Readings too old for the journal have only their times to go by.
-    old = times[:end]
-    replay[:end] |= (before.earliest <= old) & (old <= min(before.by_era_before, before.last))
-    return replay
+def _deliveries(prints: np.ndarray, packets: np.ndarray) -> np.ndarray:
+    """Fingerprints of readings together with the numbers of the packets that brought them."""
+    return mix(prints ^ packets.astype(np.uint64))
 
 
-def _leading(holds: np.ndarray) -> int:
-    return len(holds) if holds.all() else int(holds.argmin())
+def _leading_to(closes: np.ndarray, match: np.ndarray) -> np.ndarray:
+    """The leading rows that all match, if they fill the batch or reach the last reading that was learned.
 
-
-def _digests(marks: np.ndarray, start: int, digest: int) -> np.ndarray:
-    """A digest after each of these prints, which follow `start` others that had this digest."""
-    places = np.arange(start + 1, start + len(marks) + 1, dtype=np.uint64)
-    return mix(marks + places).cumsum() + np.uint64(digest)
+    Version 1 recorded a log with times but no dates by its fingerprints alone, and not as an input.
+    """
+    leading = np.logical_and.accumulate(match)
+    ends = np.flatnonzero(leading & closes)
+    if len(ends):
+        leading[ends[-1] + 1 :] = False
+    return leading & (len(ends) > 0 or leading[-1])

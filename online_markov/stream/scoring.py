@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -10,9 +10,11 @@ import numpy as np
 from online_markov.detect.verdict import Verdicts
 from online_markov.fleet.fleet import Fleet
 from online_markov.io.batch import Batch
-from online_markov.stream.replays import Redeliveries, Replays
+from online_markov.stream.replays import Replays
+from online_markov.stream.stored_keys import StoredKeys
 
-_PATIENCE = 10  # a timed checkpoint waits this many times as long as the last one took
+# A timed checkpoint waits at least this many times as long as the last one took, to bound their cost.
+_CHECKPOINT_SPACING = 10
 
 
 class Sink(Protocol):
@@ -31,6 +33,9 @@ class Scorer:
 
     Parameters
     ----------
+    value_names
+        The names of the source's columns of readings. With them, a sensor keeps its detector when
+        another column is added or dropped.
     band
         Work out `low` and `high` for every reading, not only for alarms.
     redelivery
@@ -55,17 +60,32 @@ class Scorer:
         fleet: Fleet,
         sink: Sink,
         *,
+        value_names: Sequence[str] = (),
         band: bool = False,
         redelivery: bool = False,
         every: float = 5.0,
         most_unsaved: float = math.inf,
         on_checkpoint: Callable[[], None] = lambda: None,
     ) -> None:
-        self.readings = self.missing = self.alarms = self.replays = 0
-        self._fleet, self._sink, self._band = fleet, sink, band
-        self._every, self._most_unsaved, self._on_checkpoint = every, most_unsaved, on_checkpoint
-        self._filter = Redeliveries(fleet) if redelivery else None if fleet.store is None else Replays(fleet)
-        self.unsaved, self._due = 0, time.monotonic() + every
+        self.readings = 0
+        self.missing = 0
+        self.alarms = 0
+        self.unsaved = 0
+        self._fleet = fleet
+        self._sink = sink
+        self._band = band
+        self._every = every
+        self._most_unsaved = most_unsaved
+        self._on_checkpoint = on_checkpoint
+        self._due = time.monotonic() + every
+        self._stored_keys = StoredKeys(fleet, value_names)
+        # Without a store, a file or pipe has no earlier run to repeat.
+        self._replays = Replays(fleet, redelivery) if redelivery or fleet.store is not None else None
+
+    @property
+    def replays(self) -> int:
+        """The rows that this run has skipped as already seen."""
+        return self._replays.count if self._replays else 0
 
     def run(self, batches: Iterable[Batch], stop: Callable[[], object] = lambda: False) -> None:
         """Score until the batches end or `stop()` is true, then take a last checkpoint.
@@ -73,29 +93,30 @@ class Scorer:
         If the source fails, what it gave before is kept. If anything else does, the last checkpoint stands.
         """
         source = iter(batches)
-        while not stop():
-            try:
-                batch = next(source)
-            except StopIteration:
-                break
-            except Exception:
-                self.checkpoint()
-                raise
-            self.score(batch)
-        self.checkpoint()
+        try:
+            while not stop():
+                try:
+                    batch = next(source, None)
+                except Exception:
+                    self.checkpoint()
+                    raise
+                if batch is None:
+                    self._learn(self._replays.finish() if self._replays else ())
+                    break
+                self.score(batch)
+            self.checkpoint()
+        finally:
+            if self._replays:
+                self._replays.close()
 
     def score(self, batch: Batch) -> None:
         """Take one batch. An empty one only lets a checkpoint that is due happen."""
-        if given := len(batch):
-            if self._filter:
-                batch = self._filter.fresh(batch)
-            verdicts = self._fleet.update_many(batch.keys, batch.values, batch.times, band=self._band)
-            self._sink.write(batch, verdicts)
-            self.unsaved += given
-            self.replays += given - len(batch)
-            self.readings += len(batch)
-            self.missing += len(batch) - int(np.count_nonzero(np.isfinite(batch.values)))
-            self.alarms += int(np.count_nonzero(verdicts.alarm))
+        self.unsaved += len(batch)
+        batch = self._stored_keys.to_stored(batch)
+        if self._replays:
+            self._learn(self._replays.fresh(batch))
+        elif len(batch):
+            self._learn([batch])
         if self.unsaved >= self._most_unsaved or time.monotonic() >= self._due:
             self.checkpoint()
 
@@ -104,10 +125,22 @@ class Scorer:
         if not self.unsaved:
             return
         start = time.monotonic()
-        if self._filter and self._fleet.store is not None:
+        if self._replays and self._fleet.store is not None:
             self._sink.sync()
-            self._filter.save()
+            self._replays.save()
             self._fleet.checkpoint()
         self._on_checkpoint()
         end = time.monotonic()
-        self.unsaved, self._due = 0, end + max(self._every, _PATIENCE * (end - start))
+        self.unsaved = 0
+        self._due = end + max(self._every, _CHECKPOINT_SPACING * (end - start))
+
+    def _learn(self, batches: Iterable[Batch]) -> None:
+        """Score and learn new readings, and write their rows."""
+        for batch in batches:
+            verdicts = self._fleet.update_many(batch.keys, batch.values, batch.times, band=self._band)
+            self._sink.write(self._stored_keys.to_written(batch), verdicts)
+            present = np.isfinite(np.atleast_2d(batch.values.T)).any(axis=0)
+            self.readings += len(batch)
+            self.missing += len(batch) - int(np.count_nonzero(present))
+            self.alarms += int(np.count_nonzero(verdicts.alarm))
+            self.unsaved = max(self.unsaved, len(batch))  # held rows may predate the last checkpoint

@@ -108,6 +108,26 @@ def test_resuming_in_mid_incident():
     assert "already seen: 1,500" in results[-1].stderr
 
 
+@pytest.mark.parametrize("timed", [True, False])
+@pytest.mark.parametrize("keyed", [True, False])
+def test_a_sensor_keeps_its_detector_when_columns_are_added_or_dropped(keyed, timed):
+    lines = [f"{t},pump,{x},{-x}\n" for t, x in zip(TIMES, VALUES, strict=True)]
+    options = "--key", "unit" if keyed else "none", "--time", "time" if timed else "none"
+    prefix = "pump/" if keyed else ""
+
+    def run(rows, *columns, state="state"):
+        values = [word for column in columns for word in ("--value", column)]
+        return table(score(log(lines[:rows], "time,unit,temp,flow\n"), *options, *values, "--state", state))
+
+    temp, flow = (run(1_500, column, state=column)["score"].to_list() for column in ("temp", "flow"))
+    run(500, "temp")
+    both = run(900, "flow", "temp")
+    assert both.filter(key=prefix + "temp")["score"].to_list() == temp[500:900]
+    assert both.filter(key=prefix + "flow")["score"].to_list() == flow[:900]
+    assert run(1_500, "flow")["score"].to_list() == flow[900:]
+    assert run(1_500, "temp")["score"].to_list() == temp[900:]
+
+
 def test_a_state_keeps_its_settings_and_its_column():
     score(log(LINES[:9]), "--state", "state", "--direction", "up")
     score(log(head="Timestamp,VALUE\n"), "--state", "state")

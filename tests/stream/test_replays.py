@@ -1,5 +1,7 @@
 """What is a replay, and what only looks like one."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -7,43 +9,61 @@ from hypothesis import strategies as st
 
 from online_markov import Fleet, StateError
 from online_markov.io.batch import Batch
-from online_markov.stream import fingerprints, replays
-from online_markov.stream.replays import Redeliveries, Replays
+from online_markov.stream.fingerprints import fingerprints
+from online_markov.stream.replays import Replays
 
 N = 600
-STEADY = 1.7e9 + 60.0 * np.arange(N)
+ROW = np.arange(N)
+STEADY = 1.7e9 + 60.0 * ROW
 CLOCKS = {
     "steady": STEADY,
-    "repeating": STEADY // 3_600 * 3_600,
+    "jittered": STEADY + np.random.default_rng(1).uniform(0, 5, N).round(3),
+    "irregular": 1.7e9 + np.random.default_rng(1).exponential(60, N).cumsum().round(3),
+    "coarse": STEADY // 3_600 * 3_600,
     "one stamp": np.full(N, 1.7e9),
-    "an hour back": STEADY - 3_600 * (np.arange(N) >= 300),
-    "reset": np.where(np.arange(N) < 300, STEADY, np.arange(N) - 300.0),
-    "one wild stamp": np.where(np.arange(N) == 100, 4e9, STEADY),
+    "an hour back": STEADY - 3_600 * (ROW >= 300),
+    "reset": np.where(ROW < 300, STEADY, ROW - 300.0),
+    "one wild stamp": np.where(ROW == 100, 4e9, STEADY),
+    "time of day": ROW * 600.0 % 86_400,
     "none": np.full(N, np.nan),
 }
+DISTINCT_DATES = ["steady", "jittered", "irregular", "one wild stamp"]
+# A ring that forgets a reading after about 128 others.
+SMALL_RING = {"pages": 8, "page_size": 16}
 
 
-def feed(clock="steady", sensors=1, levels=5):
+def feed(clock="steady", sensors=1, levels=5, seed=0):
     """Rounded readings, so that equal values at equal times happen by chance."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     values = rng.integers(levels, size=N).astype(float)
-    values[rng.random(N) < 0.05] = np.nan
+    if levels == 5:
+        values[rng.random(N) < 0.05] = np.nan
     return Batch(np.array([f"s{i % sensors}" for i in range(N)], object), CLOCKS[clock], values)
 
 
+def changed(batch, **columns):
+    return dataclasses.replace(batch, **columns)
+
+
+def other_sensor(seed=0):
+    return changed(feed(seed=seed), keys=np.full(N, f"other {seed}", object))
+
+
 def join(*batches):
-    return Batch(
-        *(np.concatenate([getattr(b, name) for b in batches]) for name in ("keys", "times", "values"))
-    )
+    columns = ([getattr(batch, name) for batch in batches] for name in ("keys", "times", "values"))
+    return Batch(*map(np.concatenate, columns))
 
 
-def learned(*inputs, size=10_000, kind=Replays):
+def learned(*inputs, size=10_000, **options):
     """All that passes, when each input is a run of its own on one state."""
-    fleet, passed = Fleet(), []
+    fleet = Fleet()
+    passed = [inputs[0][:0]]
     for batch in inputs:
-        sieve = kind(fleet)
-        passed += [sieve.fresh(batch[start : start + size]) for start in range(0, len(batch), size)]
-        sieve.save()
+        replays = Replays(fleet, **options)
+        for start in range(0, len(batch), size):
+            passed += replays.fresh(batch[start : start + size])
+        passed += replays.finish()
+        replays.save()
     return join(*passed)
 
 
@@ -51,102 +71,212 @@ def assert_same(got, expected):
     np.testing.assert_equal(vars(got), vars(expected))
 
 
+def assert_all_new(*inputs, **options):
+    assert_same(learned(*inputs, **options), join(*inputs))
+
+
 @pytest.mark.parametrize("sensors", [1, 3])
 @pytest.mark.parametrize("clock", CLOCKS)
 @pytest.mark.parametrize("cut", [40, 101, 271, 300, 330, 560])
 def test_halves_repeats_and_growth(clock, sensors, cut):
-    whole = feed(clock, sensors, levels=1_000 if clock == "repeating" else 5)
-    assert_same(learned(whole[:cut], whole[cut:]), whole)
-    assert_same(learned(whole[:cut], whole[cut:], whole[cut:]), whole)
+    whole = feed(clock, sensors)
+    assert_same(learned(whole[:cut], whole[cut:], whole[cut:], whole[:cut]), whole)
     assert_same(learned(whole[:cut], whole[:cut], whole, whole), whole)
-    assert_same(learned(whole[:cut], whole, whole, size=200), whole)
+    assert_same(learned(whole[:cut], whole, whole, size=70), whole)
 
 
-@pytest.mark.parametrize("clock", ["steady", "repeating", "an hour back", "reset", "one wild stamp"])
-@pytest.mark.parametrize("size", [1, 10_000])
+@pytest.mark.parametrize("clock", [*DISTINCT_DATES, "coarse", "an hour back"])
+@pytest.mark.parametrize("size", [7, 10_000])
 def test_overlapping_exports(clock, size):
     whole = feed(clock, 3, levels=10**6)
-    whole = whole[~np.isnan(whole.values)]
     assert_same(learned(whole[:280], whole[100:330], whole[200:], whole[50:150], whole, size=size), whole)
 
 
-@settings(max_examples=200)
-@given(
-    st.lists(st.tuples(st.integers(0, 50), st.integers(1, 90)), min_size=1, max_size=6), st.integers(1, 99)
+# An export is a range of rows, less a gap or all but every second or third row.
+EXPORTS = st.tuples(
+    st.integers(0, N), st.integers(1, N), st.integers(0, N), st.integers(0, 99), st.integers(1, 3)
 )
-def test_any_overlaps_of_a_steady_feed(spans, size):
-    whole, inputs, end = feed("steady", 2), [], 0
-    for back, on in spans:
-        inputs.append(whole[max(end - back, 0) : (end := end + on)])
-    assert_same(learned(*inputs, size=size), whole[:end])
 
 
-def test_rows_that_an_earlier_export_lacked_are_learned_and_no_others():
-    whole = feed()
-    got = learned(whole[100:200], whole[400:500], whole)
-    assert_same(got, join(whole[100:200], whole[400:500], whole[:100], whole[200:400], whole[500:]))
+def exported(start, length, gap_start, gap_length, step):
+    rows = ROW[start : start + length : step]
+    return rows[(rows < gap_start) | (rows >= gap_start + gap_length)]
+
+
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(
+    st.sampled_from(list(CLOCKS)),
+    st.lists(EXPORTS, min_size=1, max_size=4),
+    st.lists(st.integers(0, 3), min_size=2, max_size=6),
+    st.integers(20, N),
+    st.booleans(),
+)
+def test_however_a_log_is_cut_overlapped_repeated_or_filled_in(clock, exports, order, size, redelivery):
+    """No new reading is lost. With dates, none is learned twice either."""
+    whole = changed(feed(clock, sensors=2), values=ROW.astype(float))
+    inputs = [whole[exported(*exports[number % len(exports)])] for number in order]
+    got = learned(*inputs, size=size, redelivery=redelivery).values.tolist()
+    first_sights = list(dict.fromkeys(join(*inputs).values.tolist()))
+    assert list(dict.fromkeys(got)) == first_sights
+    if clock in DISTINCT_DATES:
+        assert got == first_sights
+
+
+@settings(max_examples=100, deadline=None, derandomize=True)
+@given(
+    st.sampled_from(["steady", "coarse", "one stamp", "reset", "time of day", "none"]),
+    st.sampled_from([1, 2, 5]),
+    st.lists(st.integers(0, N), max_size=12),
+)
+def test_the_pieces_of_a_rounded_or_stuck_log_are_all_new(clock, levels, cuts):
+    whole = feed(clock, levels=levels)
+    assert_all_new(*(whole[rows] for rows in np.split(ROW, sorted(cuts))))
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(st.sampled_from(["steady", "one wild stamp"]), st.lists(EXPORTS, min_size=2, max_size=4))
+def test_no_reading_is_lost_once_the_fingerprints_are_gone(clock, exports):
+    whole = changed(feed(clock), values=ROW.astype(float))
+    inputs = [whole[exported(*export)] for export in exports]
+    spaced = [part for seed, each in enumerate(inputs) for part in (each, other_sensor(seed))]
+    got = learned(*spaced, **SMALL_RING)
+    assert set(got.values[got.keys == "s0"]) == set(join(*inputs).values)
+
+
+@pytest.mark.parametrize("clock", DISTINCT_DATES)
+def test_stretches_prove_old_replays_and_not_their_gaps(clock):
+    whole = feed(clock)
+    first = join(whole[:200], whole[250:500])
+    got = learned(first, other_sensor(), whole[20:], **SMALL_RING)
+    assert_same(got, join(first, other_sensor(), whole[200:250], whole[500:]))
+
+
+def test_a_stretch_proves_nothing_if_the_values_differ():
+    assert_all_new(feed(), other_sensor(), feed(seed=1), **SMALL_RING)
+
+
+def test_a_stamp_from_the_future_covers_nothing():
+    whole = feed("one wild stamp")
+    assert_all_new(whole[:101], other_sensor(), whole[101:], **SMALL_RING)
+
+
+@pytest.mark.parametrize("clock", CLOCKS)
+def test_a_grown_log_that_is_longer_than_the_ring(clock):
+    whole = feed(clock)
+    assert_same(learned(whole[:500], whole, whole, size=70, **SMALL_RING), whole)
+
+
+@pytest.mark.parametrize("clock", ["time of day", "none"])
+def test_daily_files_with_no_date(clock):
+    days = [feed(clock, levels=2, seed=day)[:144] for day in range(30)]
+    assert_same(learned(*days, days[3]), join(*days))
+
+
+def test_untimed_files_that_start_alike():
+    first = feed("none")
+    assert_all_new(first, join(first[:-1], changed(first[:50], values=np.full(50, 9.0))))
+    assert_all_new(first, first[:520])
+
+
+def test_a_sensor_that_is_the_same_each_day_goes_with_the_others():
+    def day(seed):
+        batch = feed("time of day", sensors=3, seed=seed)
+        stuck_or_scheduled = np.where(ROW % 3 == 1, 7.0, ROW)
+        return changed(batch, values=np.where(ROW % 3 == 0, batch.values, stuck_or_scheduled))
+
+    assert_same(learned(day(0), day(1), day(0), size=50), join(day(0), day(1)))
+
+
+def test_a_live_pipe_is_not_kept_waiting(monkeypatch):
+    fleet = Fleet()
+    whole = feed("none")
+    earlier = Replays(fleet)
+    list(earlier.fresh(whole))
+    earlier.save()
+    monkeypatch.setattr("time.monotonic", lambda: now)
+    now = 0
+    replays = Replays(fleet)
+    assert list(replays.fresh(whole[:3])) == []
+    now = 6
+    assert_same(join(*replays.fresh(Batch()), *replays.fresh(whole[3:4])), whole[:4])
+
+
+def test_values_that_were_missing_are_learned_when_they_are_filled_in():
+    whole = feed(levels=1_000)
+    early = changed(whole, values=np.where(ROW % 2, np.nan, whole.values))
+    assert_same(learned(early, whole), join(early, whole[1::2]))
 
 
 def test_a_revised_last_row_does_not_hide_a_short_overlap():
     whole = feed(levels=1_000)
-    early = join(whole[:99], Batch(whole.keys[:1], whole.times[99:100], np.array([-1.0])))
+    early = join(whole[:99], changed(whole[99:100], values=np.array([-1.0])))
     assert_same(learned(early, whole[97:]), join(early, whole[99:]))
 
 
+def test_an_export_may_repeat_the_last_tick_of_a_coarse_clock():
+    whole = feed("coarse")
+    tick = int(np.argmax(whole.times == whole.times[200]))
+    assert_same(learned(whole[:200], whole[tick:]), whole)
+
+
 def test_a_repeated_row_within_one_input_is_a_reading():
-    whole = feed()[np.arange(N) // 2]
+    whole = feed()[ROW // 2]
     assert_same(learned(whole[:101], whole, whole), whole)
 
 
 def test_another_sensor_with_the_same_readings_is_new():
-    one = feed()
-    other = Batch(np.full(N, "other", object), one.times, one.values)
-    assert_same(learned(one, other), join(one, other))
+    assert_all_new(feed(), other_sensor())
 
 
-def test_an_untimed_line_that_matches_by_chance_is_new():
-    whole = feed("none")
-    assert_same(learned(whole, whole[:3], size=1), join(whole, whole[:3]))
+def test_a_deleted_sensor_learns_its_readings_again():
+    fleet = Fleet()
+    whole = feed()
+    for _ in range(2):
+        replays = Replays(fleet)
+        assert_same(join(*replays.fresh(whole)), whole)
+        fleet.update("s0", 1.0)
+        replays.save()
+        del fleet["s0"]
 
 
-@pytest.mark.parametrize("clock", ["steady", "repeating", "an hour back", "none"])
-def test_a_log_longer_than_the_journal(monkeypatch, clock):
-    for module in fingerprints, replays:
-        monkeypatch.setattr(module, "PAGE", 16)
-    monkeypatch.setattr(replays, "PAGES", 8)
-    whole = feed(clock, levels=10**6)
-    assert_same(learned(whole[:500], whole, whole, size=70 if clock == "none" else 10), whole)
+@pytest.mark.parametrize("clock", ["steady", "none"])
+def test_rows_of_several_values(clock):
+    whole = changed(feed(clock), values=np.column_stack([feed().values, feed(seed=1).values]))
+    assert_same(learned(whole[:300], whole), whole)
+    complete = whole[np.isfinite(whole.values).all(axis=1)]
+    assert_all_new(complete, changed(complete, values=complete.values + np.array([0, 9])))
 
 
-def test_a_broker_may_repeat_any_timed_reading_at_any_moment():
+def test_a_broker_may_repeat_any_dated_reading_at_any_moment():
     whole = feed("an hour back", 3, levels=10**6)
-    whole = whole[~np.isnan(whole.values)]
-    inputs = join(whole[:200], whole[150:320]), join(whole[100:], whole[-5:])
-    assert_same(learned(*inputs, size=64, kind=Redeliveries), whole)
-    untimed = feed("none")
-    assert_same(learned(untimed, untimed, kind=Redeliveries), join(untimed, untimed))
+    inputs = join(whole[:200], whole[150:320]), join(whole[100:], whole[-5:], whole[-1:])
+    assert_same(learned(*inputs, size=64, redelivery=True), whole)
+    for clock in "none", "time of day":
+        assert_all_new(feed(clock), feed(clock), redelivery=True)
 
 
-def test_a_broker_is_remembered_in_bounded_space(monkeypatch):
-    for module in fingerprints, replays:
-        monkeypatch.setattr(module, "PAGE", 4)
-    fleet, whole = Fleet(), feed()
-    sieve = Redeliveries(fleet)
-    sieve.fresh(whole)
-    sieve.save()
-    for sieve in sieve, Redeliveries(fleet):  # noqa: B020
-        assert len(sieve.fresh(whole[-250:])) == 0
-        assert len(sieve.fresh(whole[:3])) == 3
+def test_a_broker_loses_nothing_when_the_clocks_go_back():
+    whole = feed("an hour back")
+    assert_all_new(whole, size=10, redelivery=True)
 
 
-def test_prints_never_change():
+@pytest.mark.parametrize("size", [1, 2, 3, 50])
+def test_a_coarse_clock_at_a_broker_keeps_equal_readings_unless_their_packet_is_resent(size):
+    values = np.array([5.0, 6, 5, 5, 7, 7, 7])
+    times = 1.7e9 + np.array([0, 0, 0, 0, 1, 1, 1])
+    sent = Batch(np.full(7, "a", object), times, values, packets=np.array([1, 2, 3, 4, 5, 6, 6]))
+    assert learned(sent, size=size, redelivery=True).values.tolist() == [5, 6, 5, 5, 7, 7]
+
+
+def test_fingerprints_never_change():
     """Saved states hold them."""
     batch = Batch(np.array(["", "Küche"], object), np.array([0, 1.7e9 + 0.25]), np.array([np.nan, 21.5]))
-    assert fingerprints.prints(batch).tolist() == [2433556501376065405, 13574694522049878677]
+    assert fingerprints(batch).tolist() == [2433556501376065405, 13574694522049878677]
+    assert fingerprints(changed(batch, values=batch.values[:, None])).tolist() == fingerprints(batch).tolist()
 
 
 def test_foreign_notes_are_refused():
     fleet = Fleet()
     fleet.set_note("s0", "mine")
     with pytest.raises(StateError, match="another program"):
-        Replays(fleet).fresh(feed())
+        list(Replays(fleet).fresh(feed()))

@@ -7,7 +7,7 @@ from online_markov import Fleet
 from online_markov.io.batch import Batch
 from online_markov.stream.scoring import Scorer
 
-FEED = Batch(np.full(300, "a", object), np.arange(300.0), np.random.default_rng(0).normal(size=300))
+FEED = Batch(np.full(300, "a", object), 1.7e9 + np.arange(300.0), np.random.default_rng(0).normal(size=300))
 THIRDS = FEED[:100], FEED[100:200], FEED[200:]
 
 
@@ -16,10 +16,10 @@ class Diary:
         self.events, self.times, self.fails_at = [], [], fails_at
 
     def write(self, batch, verdicts):
-        if self.fails_at in batch.times.tolist():
+        if self.fails_at in batch.times - 1.7e9:
             raise BrokenPipeError
         self.events.append("write")
-        self.times += batch.times.tolist()
+        self.times += (batch.times - 1.7e9).tolist()
 
     def sync(self):
         self.events.append("sync")

@@ -1,0 +1,78 @@
+"""Keeping a sensor's detector when the choice of columns changes its key.
+
+With one column of readings a key is `pump`, or "" for a lone sensor. With several it is `pump/temp` or
+`temp`. A fleet keeps each sensor under the key that it had first, and notes which column its bare keys mean.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from online_markov.fleet.fleet import Fleet
+from online_markov.io.base import InputError, show
+from online_markov.io.batch import Batch
+from online_markov.io.header import fold
+
+
+def note_columns(fleet: Fleet, value_names: Sequence[str]) -> None:
+    """Note the columns that a fleet learns, and refuse a lone one that would be mistaken for another."""
+    known = tuple(fleet.notes.get("columns", ()))
+    if len(value_names) > 1:
+        fleet.notes["columns"] = tuple(dict.fromkeys([*known, *map(fold, value_names)]))
+    elif value_names and (name := fold(value_names[0])) and name not in known:
+        learned = fleet.notes.get("column", name)
+        if learned != name and len(fleet):
+            raise InputError(
+                f"{fleet.store} has learned the column {show(learned)}, not {show(name)}. "
+                "Give each column a state of its own, or the column its old name"
+            )
+        fleet.notes["column"] = name
+
+
+class StoredKeys:
+    """Translates between the keys that a source writes and those that a fleet has.
+
+    Parameters
+    ----------
+    value_names
+        The names of the source's columns of readings.
+    """
+
+    def __init__(self, fleet: Fleet, value_names: Sequence[str]) -> None:
+        self._fleet = fleet
+        self._names = [name for name in value_names if name] if fleet.store is not None else []
+        self._lone = len(value_names) == 1
+        self._stored: dict[str, str] = {}
+        self._written: dict[str, str] = {}  # only where the two differ
+
+    def to_stored(self, batch: Batch) -> Batch:
+        """The batch with the fleet's keys."""
+        if self._names:
+            for key in set(batch.keys.tolist()).difference(self._stored):
+                stored = self._stored[key] = self._find(key)
+                if stored != key:
+                    self._written[stored] = key
+        return _renamed(batch, self._stored) if self._written else batch
+
+    def to_written(self, batch: Batch) -> Batch:
+        """The batch with the source's keys again."""
+        return _renamed(batch, self._written) if self._written else batch
+
+    def _find(self, key: str) -> str:
+        bare_column = self._fleet.notes.get("column")
+        if self._lone:
+            (name,) = self._names
+            full = f"{key}/{name}" if key else name
+            return (
+                key if fold(name) == bare_column and (key in self._fleet or full not in self._fleet) else full
+            )
+        # Names may hold slashes, so the longest that fits is the column.
+        name = max((name for name in self._names if f"/{key}".endswith(f"/{name}")), key=len, default="")
+        bare = key.removesuffix(name).removesuffix("/")
+        return bare if fold(name) == bare_column and key not in self._fleet and bare in self._fleet else key
+
+
+def _renamed(batch: Batch, names: dict[str, str]) -> Batch:
+    keys = np.fromiter(map(names.get, batch.keys, batch.keys), object, len(batch))
+    return dataclasses.replace(batch, keys=keys)
