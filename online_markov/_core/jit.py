@@ -16,7 +16,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 # One element of an array of `layout(...)`: named fields, passed by reference, the same with the JIT off.
 Record = Any
 
-# No fastmath flag is set, so NaN tests survive and results do not depend on how a call was inlined.
+# No fastmath flag is set here, so NaN tests survive and results do not depend on how a call was inlined.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from (online_markov[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
@@ -32,12 +32,15 @@ def layout(**fields: Any) -> np.dtype:
 
 def compiled(function: F) -> F:
     """Compile a function that Python calls. It releases the GIL, and is cached on disk."""
-    # numba's cache misses edits to a callee in another file, so the sources become part of its key.
-    function.__qualname__ += "_" + _digest(function.__module__)
-    try:
-        return cast(F, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
-    except RuntimeError:  # neither the install nor the user's cache folder can be written
-        return cast(F, numba.njit(nogil=True, **_OPTIONS)(function))
+    return _cached(function, nogil=True)
+
+
+def compiled_short(function: F) -> F:
+    """Like `compiled`, for a call so short that passing its arrays is much of the cost.
+
+    It may not allocate, so numba counts no references to its arrays, and it keeps the GIL.
+    """
+    return _cached(function, _nrt=False)
 
 
 def inner(function: F) -> F:
@@ -48,6 +51,11 @@ def inner(function: F) -> F:
 def inlined(function: F) -> F:
     """Like `inner`, for helpers whose arithmetic costs less than passing them their arrays."""
     return cast(F, register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(function))
+
+
+def vectorised(function: F) -> F:
+    """Like `inner`, for a loop whose sums may be taken in any order, so that it runs on vectors."""
+    return cast(F, register_jitable(_nrt=False, fastmath={"reassoc", "contract"}, **_OPTIONS)(function))
 
 
 class Direct:
@@ -78,6 +86,15 @@ class Fields:
 
     def __setattr__(self, name: str, value: Any) -> None:
         self._records[name] = value
+
+
+def _cached(function: F, **options: Any) -> F:
+    # numba's cache misses edits to a callee in another file, so the sources become part of its key.
+    function.__qualname__ += "_" + _digest(function.__module__)
+    try:
+        return cast(F, numba.njit(cache=True, **options, **_OPTIONS)(function))
+    except RuntimeError:  # neither the install nor the user's cache folder can be written
+        return cast(F, numba.njit(**options, **_OPTIONS)(function))
 
 
 @functools.cache
