@@ -14,8 +14,8 @@ from online_markov.detect.detector import MarkovDetector
 from online_markov.detect.verdict import VERDICT, Verdict, Verdicts
 from online_markov.fleet.keys import Key, as_key, group
 from online_markov.fleet.settings import Settings, read_detector
-from online_markov.fleet.shelf import Shelf, pack, unpack
-from online_markov.fleet.store import Store
+from online_markov.fleet.shelf import Shelf
+from online_markov.fleet.store import Store, pack, unpack
 from online_markov.state import LARGEST, Saved, State, StateError
 
 _HEAD = pack("head")  # the key of the one row that describes the whole fleet

@@ -60,7 +60,7 @@ def kills(path):
         os.kill(child, signal.SIGKILL)
         os.waitpid(child, 0)
         os.close(hear)
-        hot += any(Path(f"{path}-journal").read_bytes()[:8])  # SQLite blanks the header on a commit
+        hot += Path(f"{path}-journal").exists()  # SQLite deletes it on a commit
         done = check(path, reference, (done + 1, done + 2))
     print(hot)
 

@@ -1,4 +1,5 @@
 import contextlib
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -88,6 +89,43 @@ def test_a_second_user_is_refused(path):
         code = "import sys; from online_markov.fleet.store import Store; Store(sys.argv[1])"
         other = subprocess.run([sys.executable, "-c", code, path], capture_output=True, text=True)
         assert f"{path}: the store is in use by another process" in other.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has locks that outlast another handle")
+def test_the_owner_may_open_and_copy_the_file_without_letting_a_second_in(path, tmp_path):
+    (tmp_path / "symbolic").symlink_to(path)
+    (tmp_path / "hard").hardlink_to(path)
+    code = "import sys; from online_markov.fleet.store import Store; Store(sys.argv[1])"
+    with Fleet(store=path):
+        shutil.copy(path, tmp_path / "backup")
+        for name in path, tmp_path / "symbolic", tmp_path / "hard":
+            other = subprocess.run([sys.executable, "-c", code, name], capture_output=True, text=True)
+            assert "in use by another process" in other.stderr
+    assert stored(tmp_path / "backup") == stored(path)
+
+
+def test_without_linuxs_locks_a_second_user_is_still_refused(path, monkeypatch):
+    monkeypatch.setattr("online_markov.fleet.ownership.AVAILABLE", False)
+    with Fleet(store=path), pytest.raises(StateError, match="in use"):
+        Fleet(store=path)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the owner locks readers out")
+def test_a_reader_sees_the_last_checkpoint_while_the_owner_runs(path):
+    with Fleet(store=path) as fleet, contextlib.closing(store.Store(path, read_only=True)) as reader:
+        fleet.update("new", 1.0)
+        assert len(reader.keys("models")) == 4
+        fleet.checkpoint()
+        assert len(reader.keys("models")) == 5
+        with pytest.raises(OSError):
+            reader.write([("notes", b"key", b"data")])
+
+
+def test_an_emptied_store_is_refused(path):
+    path.write_bytes(b"")
+    with pytest.raises(StateError, match="the store is empty"):
+        Fleet(store=path)
+    assert path.read_bytes() == b""
 
 
 def test_settings_must_be_the_saved_ones(tmp_path):
