@@ -1,28 +1,23 @@
 """One detector per sensor."""
 
 import os
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Hashable, Iterator
 from itertools import chain
 from typing import Any, Self
 
-import numba
 import numpy as np
 
-from online_markov._core.inputs import as_readings, as_times
 from online_markov.detect.detector import MarkovDetector
-from online_markov.detect.verdict import VERDICT, Verdict, Verdicts
+from online_markov.detect.verdict import Verdict, Verdicts
 from online_markov.fleet.keys import Key, as_key, group
+from online_markov.fleet.rows import Rows
 from online_markov.fleet.settings import Settings, read_detector
 from online_markov.fleet.shelf import Shelf
 from online_markov.fleet.store import Store, pack, unpack
 from online_markov.state import LARGEST, Saved, State, StateError
 
 _HEAD = pack("head")  # the key of the one row that describes the whole fleet
-_NOTES_IN_MEMORY = 100_000
-# Handing the GIL to another thread costs as much as a few readings, and starting one as much as a hundred.
-_ROWS_WORTH_A_HANDOVER = 8
-_ROWS_WORTH_THREADS = 500
+_NOTES_IN_MEMORY = 100_000  # past this many, the least recently used wait on disk
 
 
 class Fleet(Saved):
@@ -73,7 +68,8 @@ class Fleet(Saved):
             if not isinstance(count, int | np.integer) or count < 1:
                 raise ValueError(f"{name} must be a whole number from 1, not {count!r}")
         self._settings = Settings(MarkovDetector() if model is None else model, shared_by or 1)
-        self.store, self.max_in_memory = store, int(max_in_memory)
+        self.store = store
+        self.max_in_memory = int(max_in_memory)
         self.notes: dict[Any, Any] = {}
         self._closed = False
         self._has_channels = len(self._settings.model.channels) > 1  # in any detector
@@ -94,10 +90,27 @@ class Fleet(Saved):
 
     @property
     def shared_by(self) -> int:
+        """The number of sensors that share the model's false-alarm budget."""
         return self._settings.shared_by
 
     def update(self, key: Key, x: Any, t: Any = None, band: bool = False) -> Verdict:
-        """Score one reading of one sensor, then learn it. A reading is a number or a dict of channels."""
+        """Judge one reading of one sensor, then learn it.
+
+        Parameters
+        ----------
+        key
+            The sensor or machine.
+        x
+            A number, or a dict of channels.
+        t
+            Its time.
+        band
+            Work out `low` and `high` even without an alarm.
+
+        Returns
+        -------
+        Verdict
+        """
         key = self._checked(key)
         detector = self._models.get(key)
         if detector is None:
@@ -109,38 +122,67 @@ class Fleet(Saved):
         return verdict
 
     def update_many(self, keys: Any, values: Any, t: Any = None, band: bool = False) -> Verdicts:
-        """`update` for columns of interleaved rows, on all cores. The verdicts keep the order of the rows.
+        """`update` for many interleaved rows, on all cores. Bad input changes no detector.
 
-        `low` and `high` are worked out for alarms only, or for every row with `band=True`.
+        Parameters
+        ----------
+        keys
+            The sensor or machine of each row.
+        values
+            One number a row. Or a frame, a dict of columns or a 2-D array: then each key is a machine,
+            and the columns are its channels.
+        t
+            The time of each row.
+        band
+            Work out `low` and `high` for every row, not only for alarms.
+
+        Returns
+        -------
+        Verdicts
+            One for each row, in the order of the rows.
         """
         self._require_open()
-        readings = as_readings(values)
-        times = as_times(self._settings.model._needed(t), len(readings))
-        groups = group(keys, len(readings))
-        if self._has_channels:  # checked before any detector changes
-            for key, _ in groups:
-                if len((self._models.get(key) or self._settings.model).channels) > 1:
-                    raise ValueError(
-                        f"the sensor {key!r} has several channels, so give `update` a dict of them"
-                    )
-        out = np.zeros(len(readings), VERDICT)
+        rows = Rows(self._settings.model, values, t, band)
+        groups = group(keys, len(rows))
+        self._require_fit([key for key, _ in groups], rows.channels)
+        if groups and rows.channels:
+            self._has_channels = True
         if len(self._models.in_memory) + len(groups) > self.max_in_memory:
             # Sensors in memory go first, so that none is sent to disk just before its turn.
             groups.sort(key=lambda pair: pair[0] not in self._models.in_memory)
         for start in range(0, len(groups), self.max_in_memory):
-            jobs = [(self._detector(key), rows) for key, rows in groups[start : start + self.max_in_memory]]
-            _run(jobs, readings, times, out, bool(band))
-        return Verdicts(out, self._settings.model.channels)
+            rows.update(
+                [(self._detector(key), its) for key, its in groups[start : start + self.max_in_memory]]
+            )
+        return rows.verdicts()
 
     def get_note(self, key: Key, default: Any = None) -> Any:
-        """A copy of what `set_note` was last given for this key, with tuples for lists."""
+        """Read a key's note.
+
+        Parameters
+        ----------
+        key
+            The key that `set_note` was given.
+        default
+            What to return if it has no note.
+
+        Returns
+        -------
+        Any
+            A copy of the note, with tuples for lists.
+        """
         note = self._notes.get(self._checked(key))
         return default if note is None else unpack(note)
 
     def set_note(self, key: Key, note: Any) -> None:
         """Keep a small record for a key, such as how far its feed was read. It is saved with the detectors.
 
-        A note is made of numbers, text, bytes, lists and dicts.
+        Parameters
+        ----------
+        key
+            Any key, whether or not it has a detector.
+        note
+            Numbers, text, bytes, and lists and dicts of them.
         """
         self._notes.put(self._checked(key), pack(note))
 
@@ -224,6 +266,19 @@ class Fleet(Saved):
         self._require_open()
         return as_key(key)
 
+    def _require_fit(self, keys: list[Key], channels: tuple[Hashable, ...] | None) -> None:
+        """Refuse single numbers for a machine, and several channels for a sensor of single numbers."""
+        if channels is None and not self._has_channels:
+            return
+        for key in keys:
+            known = (self._models.get(key) or self._settings.model).channels
+            if channels is None and len(known) > 1:
+                raise ValueError(
+                    f"the sensor {key!r} has several channels, so give it a dict or frame of them"
+                )
+            if channels and len(channels) > 1 and known == (None,):
+                raise ValueError(f"the sensor {key!r} has learned single numbers, so it cannot take channels")
+
     def _detector(self, key: Key) -> MarkovDetector:
         """The detector for a key, old or new, about to be changed."""
         detector = self._models.get(key)
@@ -246,7 +301,9 @@ class Fleet(Saved):
             raise StateError(
                 f"{store.name}: the store was made with {differences}. Keep its settings, or use a new one"
             )
-        self._settings, self.notes, self._has_channels = saved, head["notes"], head["has_channels"]
+        self._settings = saved
+        self.notes = head["notes"]
+        self._has_channels = head["has_channels"]
 
     def _state(self) -> State:
         self._require_open()
@@ -259,46 +316,10 @@ class Fleet(Saved):
     def _restore(cls, state: State, **functions: Any) -> Self:
         settings = Settings.restore(state["settings"])
         fleet = cls(settings.model, shared_by=settings.shared_by, max_in_memory=state["max_in_memory"])
-        fleet.notes, fleet._has_channels = dict(state["notes"]), bool(state["has_channels"])
+        fleet.notes = dict(state["notes"])
+        fleet._has_channels = bool(state["has_channels"])
         for key, data in state["models"].items():
             fleet._models.put(as_key(key), read_detector(data))
         for key, note in state["key_notes"].items():
             fleet.set_note(key, unpack(note))
         return fleet
-
-
-def _run(
-    jobs: list[tuple[MarkovDetector, np.ndarray]],
-    readings: np.ndarray,
-    times: np.ndarray,
-    out: np.ndarray,
-    band: bool,
-) -> None:
-    """Have each detector take its rows: on all cores where that pays."""
-    long = []
-    for detector, rows in jobs:
-        if len(rows) < _ROWS_WORTH_A_HANDOVER:
-            detector._update_rows(readings, times, rows, out, band)
-        else:
-            long.append((detector, rows))
-    long.sort(key=lambda job: len(job[1]))  # the longest is taken first, so that no core is left with it
-
-    def work() -> None:
-        try:
-            while True:
-                try:
-                    detector, rows = long.pop()
-                except IndexError:
-                    return
-                detector._update_rows(readings, times, rows, out, band)
-        finally:
-            long.clear()  # after an error or Ctrl-C, the other threads stop too
-
-    others = min(numba.config.NUMBA_NUM_THREADS, len(long)) - 1  # type: ignore[attr-defined]
-    if others < 1 or sum(len(rows) for _, rows in long) < _ROWS_WORTH_THREADS:
-        return work()
-    with ThreadPoolExecutor(others) as pool:
-        futures = [pool.submit(work) for _ in range(others)]
-        work()
-        for future in futures:
-            future.result()

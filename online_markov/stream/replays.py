@@ -137,7 +137,26 @@ class Replays:
         if not self._redelivery:
             yield from itertools.starmap(self._drop_replays, self._inputs.take(batch))
         elif len(batch):
-            yield self._drop_replays(batch, np.zeros(len(batch), bool))
+            yield self._drop_replays(batch)
+
+    def find(self, batch: Batch, repeated: np.ndarray | None = None) -> np.ndarray:
+        """A mask of the replays in a batch, given those known to be `repeated`. Learn all the other rows."""
+        replay = np.zeros(len(batch), bool) if repeated is None else repeated
+        keys = batch.keys.tolist()
+        for key in set(keys).difference(self._sensors):
+            self._sensor(key)
+        rows = self._look_up(batch)
+        covered_until = np.fromiter(map(self._covered_until.__getitem__, keys), float, len(keys))
+        suspects = set(batch.keys[(rows.time_seen | (rows.times <= covered_until)) & ~replay])
+        if suspects:
+            resent = self._resent(batch, rows)
+            for key, its in group(batch.keys, len(batch)):
+                if key in suspects:
+                    replay[its] |= self._judge(key, rows[its], resent[its])
+        self._previous_time.update(zip(keys, rows.times.tolist(), strict=True))
+        self.count += int(np.count_nonzero(replay))
+        self._remember(batch, rows, ~replay)
+        return replay
 
     def finish(self) -> Iterator[Batch]:
         """The new readings among those that were still held back when the input ended."""
@@ -169,22 +188,8 @@ class Replays:
             self._covered_until[key] = stretches.end(record.stretches)
         return self._sensors[key]
 
-    def _drop_replays(self, batch: Batch, replay: np.ndarray) -> Batch:
-        """The batch without the rows in the mask `replay`, or any others that their dates prove."""
-        keys = batch.keys.tolist()
-        for key in set(keys).difference(self._sensors):
-            self._sensor(key)
-        rows = self._look_up(batch)
-        covered_until = np.fromiter(map(self._covered_until.__getitem__, keys), float, len(keys))
-        suspects = set(batch.keys[(rows.time_seen | (rows.times <= covered_until)) & ~replay])
-        if suspects:
-            resent = self._resent(batch, rows)
-            for key, its in group(batch.keys, len(batch)):
-                if key in suspects:
-                    replay[its] |= self._judge(key, rows[its], resent[its])
-        self._previous_time.update(zip(keys, rows.times.tolist(), strict=True))
-        self.count += int(np.count_nonzero(replay))
-        self._remember(batch, rows, ~replay)
+    def _drop_replays(self, batch: Batch, repeated: np.ndarray | None = None) -> Batch:
+        replay = self.find(batch, repeated)
         return batch[~replay] if replay.any() else batch
 
     def _look_up(self, batch: Batch) -> _Rows:
@@ -293,7 +298,11 @@ class Replays:
         )
         if sensor.sample_matches < _MATCHES_PER_CLASH * sensor.sample_clashes:
             return np.zeros(len(match), bool)
-        return stretches.covered(sensor.earlier.stretches, rows.times, self._era) & ~rows.time_seen
+        # A late reading can fall between the readings of an inexact clock. Only a replay matches the sample.
+        exact_only = not (match.any() if self._redelivery else sensor.sample_matches)
+        return (
+            stretches.covered(sensor.earlier.stretches, rows.times, self._era, exact_only) & ~rows.time_seen
+        )
 
     def _remember(self, batch: Batch, rows: _Rows, learned: np.ndarray) -> None:
         keys = batch.keys[learned]

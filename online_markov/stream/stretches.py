@@ -39,8 +39,10 @@ def extend(stretches: np.ndarray, times: np.ndarray, era: int) -> np.ndarray:
     return stretches
 
 
-def covered(stretches: np.ndarray, times: np.ndarray, era: int) -> np.ndarray:
+def covered(stretches: np.ndarray, times: np.ndarray, era: int, exact_only: bool) -> np.ndarray:
     """Which times lie in a stretch whose fingerprints may be gone by `era`."""
+    if exact_only:
+        stretches = stretches[stretches["exact"]]
     times = _microseconds(times)
     inside = np.zeros(len(times), bool)
     near = (stretches["first"] <= np.nanmax(times)) & (stretches["last"] >= np.nanmin(times))

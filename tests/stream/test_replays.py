@@ -151,6 +151,14 @@ def test_stretches_prove_old_replays_and_not_their_gaps(clock):
     assert_same(got, join(first, other_sensor(), whole[200:250], whole[500:]))
 
 
+@pytest.mark.parametrize("redelivery", [False, True])
+@pytest.mark.parametrize("clock", DISTINCT_DATES)
+def test_single_readings_may_come_very_late(clock, redelivery):
+    whole = feed(clock)
+    late = ROW % 20 == 7
+    assert_all_new(whole[~late], other_sensor(), whole[late], redelivery=redelivery, **SMALL_RING)
+
+
 def test_a_stretch_proves_nothing_if_the_values_differ():
     assert_all_new(feed(), other_sensor(), feed(seed=1), **SMALL_RING)
 

@@ -32,7 +32,10 @@ def record_1_to_2(mark: Any, clock: Any, now: float) -> dict[str, Any]:
 
 
 def _stretches(mark: dict[str, Any], now: float) -> bytes:
-    """Format 1 knew one span of time, and how far it had got by the end of each era."""
+    """Format 1 knew one span of time, and how far it had got by the end of each era.
+
+    It becomes stretches on a grid of one microsecond, which holds every time.
+    """
     ends = mark["by_era_before"], mark["by_last_era"], mark["latest"]
     first = mark["earliest"]
     stretches = b""
@@ -40,6 +43,6 @@ def _stretches(mark: dict[str, Any], now: float) -> bytes:
         last = min(end, mark["last"])
         # A span that begins at a reset clock, or ends at a stamp from the future, was never really covered.
         if abs(first) >= _EARLIEST_DATE and first <= last <= now + _DAY:
-            stretches += _STRETCH.pack(round(first * 1e6), round(last * 1e6), 1.0, False, era)
+            stretches += _STRETCH.pack(round(first * 1e6), round(last * 1e6), 1.0, True, era)
             first = last
     return stretches
