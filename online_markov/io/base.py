@@ -9,8 +9,15 @@ MOST_COLUMNS = 10_000
 LONGEST_KEY = 1_000  # characters
 NOT_NUMBERS = "values that are not numbers, taken as missing"
 
+# What loggers, dashboards and spreadsheets write where there is no reading, in lower case.
+MISSING_WORDS = frozenset(
+    {"", "-", "--", "---", "–", "—", "na", "n/a", "#n/a", "null", "nil", "none", "undefined"}
+    | {"unavailable", "unknown", "nan", "-nan", "inf", "+inf", "-inf", "infinity", "-infinity"}
+)
+
 _brief = reprlib.Repr()
-_brief.maxstring, _brief.maxlist = 70, 30
+_brief.maxstring = 70
+_brief.maxlist = 30
 show = _brief.repr  # a user's text in a message: short, and with control codes escaped
 
 
@@ -20,7 +27,11 @@ class InputError(ValueError):
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """How to read a log. What is left unset is worked out from the log. A column is a name or a position."""
+    """How to read a log. What is left unset is worked out from the log. A column is a name or a position.
+
+    The fields are the command's options. `channels`, `exclude` and `states` hold globs over the columns'
+    names: the channels of one machine, those to leave out of it, and the columns that hold text labels.
+    """
 
     value: tuple[str, ...] = ()
     time: tuple[str, ...] = ()
@@ -31,6 +42,11 @@ class ReadOptions:
     delimiter: str | None = None
     encoding: str | None = None
     max_sensors: int = 100_000
+    sheet: str | None = None
+    channels: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    states: tuple[str, ...] = ()
+    only_when: str | None = None
 
 
 class Tally:
@@ -41,6 +57,7 @@ class Tally:
         self._examples: dict[str, str] = {}
 
     def add(self, what: str, count: int, line: int | None = None, text: str | None = None) -> None:
+        """Add `count` to the count of `what`. The first line and text given are kept as its example."""
         if count:
             self.counts[what] += int(count)
             if line is not None:
@@ -48,4 +65,5 @@ class Tally:
                 self._examples.setdefault(what, f" (first on line {line}{quoted})")
 
     def lines(self) -> list[str]:
+        """One line for each count."""
         return [f"{what}: {count:,}{self._examples.get(what, '')}" for what, count in self.counts.items()]
