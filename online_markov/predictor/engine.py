@@ -77,6 +77,19 @@ def initialise(engine: Record, period_count: float, period_seconds: float, searc
 
 
 @inner
+def change_clock(engine: Record, seconds: float) -> None:
+    """Follow a change of daylight saving, for an engine that is given local times.
+
+    The jump of the stamps is then no gap, and the reading "a day ago" is at the same local time.
+    """
+    stamps = engine.context.clock
+    stamps.time += seconds
+    interval = clock.spacing(stamps)
+    if interval > 0 and abs(seconds) / interval < history.LENGTH / 4:
+        history.splice(engine.context.history, int(np.rint(seconds / interval)), LAGS[-1])
+
+
+@inner
 def prepare(engine: Record, frame: Record, t: float) -> None:
     """Work out all that is known before the reading stamped `t` (NaN for no stamp)."""
     look(engine, frame, t)

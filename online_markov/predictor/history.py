@@ -46,6 +46,16 @@ def push(history: Record, y: float) -> None:
 
 
 @inner
+def splice(history: Record, count: int, kept: int) -> None:
+    """Make earlier readings `count` steps older, or younger if it is negative. The newest `kept` stay."""
+    head = history.head
+    history.head = (head - count) & (LENGTH - 1)
+    for i in range(kept + max(count, 0)):
+        back = i if count > 0 else kept - 1 - i  # in the order that reads each value before it is overwritten
+        history.values[(history.head + back) & (LENGTH - 1)] = history.values[(head + back) & (LENGTH - 1)]
+
+
+@inner
 def compare(history: Record, y: float, unit: float, learning: bool) -> None:
     """Measure a reading, not yet pushed, against all earlier ones, and find the nearest analogues."""
     head, known = history.head & (LENGTH - 1), min(history.count, LENGTH)

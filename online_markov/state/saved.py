@@ -68,9 +68,8 @@ def load(path: str | os.PathLike[str], **functions: Any) -> Any:
     try:
         with open(path, "rb") as file:
             header = file.read(envelope.HEADER.size)
-            return from_bytes(
-                header + file.read() if header.startswith(envelope.MAGIC) else header, **functions
-            )
+            rest = file.read() if header.startswith(envelope.MAGIC) else b""
+            return from_bytes(header + rest, **functions)
     except StateError as error:
         raise StateError(f"{os.fspath(path)}: {error}") from error.__cause__
 
