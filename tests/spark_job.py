@@ -31,11 +31,11 @@ def session(folder):
     return SparkSession.builder.config(map=settings).getOrCreate()
 
 
-def stream(spark, folder, **options):
+def stream(spark, folder, schema=SCHEMA, **options):
     """Score the files in `folder/in` that are new, one a micro-batch, into `folder/out`."""
     from online_markov.spark import score
 
-    rows = spark.readStream.schema(SCHEMA).option("maxFilesPerTrigger", 1).parquet(str(folder / "in"))
+    rows = spark.readStream.schema(schema).option("maxFilesPerTrigger", 1).parquet(str(folder / "in"))
     writer = score(rows, **options).writeStream.option("checkpointLocation", str(folder / "checkpoint"))
     writer.trigger(availableNow=True).start(str(folder / "out"), "parquet").awaitTermination()
 

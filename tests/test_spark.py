@@ -1,8 +1,11 @@
 import datetime as dt
 import os
+import shutil
 import signal
 import subprocess
 import sys
+from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -15,6 +18,19 @@ from tests import needs, spark_job
 from tests.fleet.feeds import interleaved
 from tests.watch.rig import until
 
+VERDICT_COLUMNS = [
+    "score",
+    "p_value",
+    "surprise",
+    "expected",
+    "low",
+    "high",
+    "alarm",
+    "ready",
+    "incident",
+    "reason",
+]
+T = 1_699_999_200  # 2023-11-14T22:00:00Z
 CLOCKS_GO_BACK = dt.datetime(2024, 10, 27, 1, tzinfo=dt.UTC).timestamp()  # in the session's zone
 
 
@@ -42,7 +58,7 @@ def feed():
 
 def in_one_process(feed, band=False):
     verdicts = Fleet().update_many(*feed, band=band).to_dict()
-    del verdicts["channel"]
+    verdicts = {name: verdicts[name] for name in VERDICT_COLUMNS}
     verdicts["reason"] = verdicts["reason"].tolist()
     assert verdicts["alarm"].any()
     columns = pl.DataFrame(verdicts, nan_to_null=True).with_columns(skipped=pl.lit(None, pl.String))
@@ -93,15 +109,86 @@ def test_a_batch_gives_the_rows_of_one_process(spark, feed, tmp_path):
     assert_frame_equal(got, in_one_process(feed, band=True), check_exact=True, check_column_order=False)
 
 
-def test_late_rows_are_marked_until_the_clock_is_believed(spark, tmp_path):
-    batches = [[10, 20], [15, 20, np.nan, 4e9], [30], [40], [50, 60], [55, 70]]
-    numbers = iter(range(100))
-    add_files(tmp_path, [table(["a"] * len(t), [next(numbers) for _ in t], t) for t in batches])
+def test_a_stream_skips_only_replays_and_rows_with_no_usable_time(spark, tmp_path):
+    milliseconds = T * 1_000
+    future = 4e9
+    batches = [
+        [(T + 10, 1, None), (T + 20, 2, None), (future, 3, None), (milliseconds, 4, "bad time")],
+        [(T + 15, 5, None), (T + 20, 2, "already seen"), (T + 30, 6, None), (np.nan, 7, "no time")],
+        [(T + 10, 1, "already seen"), (T + 40, 8, None), (T + 40, 8, "already seen")],
+        [(milliseconds, 9, "bad time")],
+    ]
+    for rows in batches:
+        times, values, _ = zip(*rows, strict=True)
+        add_files(tmp_path, [table(["a"] * len(rows), values, times)])
     spark_job.stream(spark, tmp_path)
     got = collect(spark.read.parquet(str(tmp_path / "out")), "x")
-    wanted = [None, None, "late", None, "no time", None, "late", "late", None, None, "late", None]
-    assert got["skipped"].to_list() == wanted
-    assert got["alarm"].is_null().to_list() == [why is not None for why in wanted]
+    assert Counter(got.select("x", "skipped").rows()) == Counter(row[1:] for rows in batches for row in rows)
+    assert got["alarm"].is_null().to_list() == got["skipped"].is_not_null().to_list()
+
+
+def test_a_checkpoint_of_the_first_release_resumes(spark, tmp_path):
+    """That release recorded the checkpoint from the first file here, with FOLDER in place of its folder."""
+    values = 20 + np.arange(1_300) ** 2 % 101 / 100 + 30 * (np.arange(1_300) == 1_210)
+    rows = table(["a", "b"] * 650, values, T + 30.0 * np.arange(1_300))
+    add_files(tmp_path, [rows[:1_200], rows[1_200:1_250], rows[1_200:]])
+    shutil.unpack_archive(Path(__file__).parent / "saved/spark-1.tar.gz", tmp_path, filter="data")
+    files_read = tmp_path / "checkpoint/sources/0/0"
+    files_read.write_text(files_read.read_text().replace("FOLDER", str(tmp_path)))
+
+    batches = []
+    source = spark.readStream.schema(spark_job.SCHEMA).option("maxFilesPerTrigger", 1)
+    writer = online_markov.spark.score(source.parquet(str(tmp_path / "in"))).writeStream
+    writer = writer.foreachBatch(lambda df, _: batches.append(collect(df, "t")))
+    writer.option("checkpointLocation", str(tmp_path / "checkpoint"))
+    writer.trigger(availableNow=True).start().awaitTermination()
+    first, second = batches
+    assert first["x"].to_list() == values[1_200:1_250].tolist()
+    assert first["ready"].all() and first["alarm"][10]
+    assert second["skipped"].to_list() == ["already seen"] * 50 + [None] * 50
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_a_list_of_columns_is_one_machine_for_each_key(spark, tmp_path, streaming):
+    keys = ["pump", "fan"] * 1_000
+    times = T + 30.0 * np.arange(2_000)
+    columns = dict(zip("xy", np.random.default_rng(0).normal(size=(2, 2_000)), strict=True))
+    columns["y"][1_900] += 100
+    add_files(tmp_path, table(keys, columns["x"], times).with_columns(y=columns["y"]).iter_slices(1_000))
+    if streaming:
+        spark_job.stream(spark, tmp_path, spark_job.SCHEMA + ", y double", value=["x", "y"])
+        got = collect(spark.read.parquet(str(tmp_path / "out")), "t")
+    else:
+        got = collect(
+            online_markov.spark.score(spark.read.parquet(str(tmp_path / "in")), value=["x", "y"]), "t"
+        )
+    wanted = Fleet().update_many(keys, columns, times)
+    for name in "score", "alarm", "channel":
+        np.testing.assert_array_equal(got[name].to_numpy(), getattr(wanted, name))
+    assert got.select("alarm", "channel", "y").row(1_900) == (True, "y", columns["y"][1_900])
+
+
+def test_json_messages_are_read_or_say_why_not(spark):
+    def message(time=str(T), value="1.5"):
+        return f'{{"id": 7, "at": {time}, "data": {{"x": {value}}}}}'
+
+    times = [str(T * 10**digits) for digits in (0, 3, 6, 9)] + [f'"{T}"', f"{T}.0"]
+    times += ['"2023-11-14T22:00:00Z"', '"2023-11-14 22:00"', '"2023-11-15T00:00:00.000+02:00"']
+    values = {'"1.5"': 1.5, "15e-1": 1.5, "true": 1, '"OFF"': 0, "null": None, '"unavailable"': None}
+    wanted = {message(time=time): ("7", T, 1.5, None) for time in times}
+    wanted |= {message(value=text): ("7", T, value, None) for text, value in values.items()}
+    wanted |= {
+        message(value='"21,5"'): ("7", T, None, "no number in 'data.x'"),
+        message(time='"22:00"'): ("7", None, 1.5, "no time in 'at'"),
+        message(time="1e300"): ("7", None, 1.5, "no time in 'at'"),
+        f'{{"id": "a", "at": {T}}}': ("a", T, None, "no field 'data.x'"),
+        '{"id": ': (None, None, None, "not a JSON object"),
+        "21.5": (None, None, None, "not a JSON object"),
+    }
+    df = spark.createDataFrame(pl.DataFrame({"value": [text.encode() for text in wanted]}).to_pandas())
+    got = collect(online_markov.spark.parse_json(df, "id", "at", "data.x"), "message")
+    got = got.with_columns(pl.col("at").dt.epoch("us") / 1e6)
+    assert {row[-1]: row[:-1] for row in got.rows()} == wanted
 
 
 @pytest.mark.parametrize(
@@ -127,6 +214,8 @@ def test_bad_columns_are_refused_before_any_job(spark):
         ({"time": "text"}, "'text' must hold timestamps"),
         ({"value": "Score"}, "its own column 'score'"),
         ({"key": []}, "at least one column"),
+        ({"value": ["x", "text"]}, "'text' must hold numbers"),
+        ({"value": ["x", "x"]}, "twice"),
     ]:
         with pytest.raises((TypeError, ValueError), match=message):
             online_markov.spark.score(df, **options)
