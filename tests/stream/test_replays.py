@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from online_markov import Fleet, StateError
 from online_markov.io.batch import Batch
-from online_markov.stream.fingerprints import fingerprints
 from online_markov.stream.replays import Replays
+from online_markov.stream.replays.fingerprints import fingerprints
 
 N = 600
 ROW = np.arange(N)
@@ -178,6 +178,31 @@ def test_a_grown_log_that_is_longer_than_the_ring(clock):
 def test_daily_files_with_no_date(clock):
     days = [feed(clock, levels=2, seed=day)[:144] for day in range(30)]
     assert_same(learned(*days, days[3]), join(*days))
+
+
+@pytest.mark.parametrize("redelivery", [False, True])
+@pytest.mark.parametrize("share_of_zeros", [0.5, 0.95])
+def test_a_clock_that_restarts_from_one_date(share_of_zeros, redelivery):
+    """After a few runs, every time has been seen with every value."""
+    values = np.random.default_rng(0).random((30, N)) > share_of_zeros
+    assert_all_new(*(changed(feed(), values=run.astype(float)) for run in values), redelivery=redelivery)
+
+
+def test_a_spreadsheets_day_zero_is_no_date():
+    stuck = changed(feed(levels=1), times=60.0 * ROW + np.datetime64("1899-12-30", "s").astype(float))
+    assert_all_new(stuck, stuck)
+
+
+@pytest.mark.parametrize("size", [1, 10_000])
+def test_a_stuck_sensor_loses_nothing_when_the_clocks_go_back(size):
+    whole = feed("an hour back", levels=1)
+    assert_all_new(whole[:270], whole[270:], size=size)
+
+
+def test_a_few_corrected_values_are_learned_and_no_others():
+    whole = feed(levels=1_000)
+    corrected = changed(whole, values=whole.values + (ROW % 50 == 7))
+    assert_same(learned(whole, corrected), join(whole, corrected[7::50]))
 
 
 def test_untimed_files_that_start_alike():

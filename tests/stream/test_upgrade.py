@@ -11,8 +11,8 @@ import pytest
 
 from online_markov import Fleet
 from online_markov.io.batch import Batch
-from online_markov.stream.fingerprints import PAGE_SIZE, PAGES, Ring
 from online_markov.stream.replays import Replays
+from online_markov.stream.replays.fingerprints import PAGE_SIZE, PAGES, Ring
 
 STEADY = 1.7e9 + 60.0 * np.arange(300)
 CLOCKS = {

@@ -16,12 +16,14 @@ import numpy as np
 
 from online_markov.fleet.keys import group
 from online_markov.io.batch import Batch
-from online_markov.stream.fingerprints import digests, fingerprints, value_bits
+from online_markov.stream.replays.fingerprints import digests, fingerprints, value_bits
 
 # Rows that hardly change can come again by chance, as a stuck sensor's do. A repeat needs this many changes.
 FEWEST_CHANGES = 8
-# Times nearer to 1970 than this, about three years, are taken for times of day or elapsed times.
-_EARLIEST_DATE = 1e8
+# Times of day and elapsed times are written as dates near 1970, or by spreadsheets and strptime near 1900.
+_YEAR_1900 = -2_208_988_800.0
+# Near is within this many seconds, about three years.
+_NEAR = 1e8
 # A replay comes as fast as it can be read. A pipe that brings fewer rows than this in that time is live.
 _REPLAY_ROWS = 5_000
 _REPLAY_SECONDS = 5.0
@@ -31,7 +33,7 @@ _HELD_IN_MEMORY = 2**24
 
 def is_date(times: np.ndarray) -> np.ndarray:
     """Which times are full dates, and so do not come round again with each day or run."""
-    return np.abs(times) >= _EARLIEST_DATE
+    return (np.abs(times) >= _NEAR) & (np.abs(times - _YEAR_1900) >= _NEAR)
 
 
 class Input(NamedTuple):

@@ -9,9 +9,9 @@ import numpy as np
 
 from online_markov.state import StateError
 from online_markov.state.migrations.replays import record_1_to_2
-from online_markov.stream import stretches
-from online_markov.stream.fingerprints import FINGERPRINT, digests
-from online_markov.stream.inputs import Input, is_date
+from online_markov.stream.replays import stretches
+from online_markov.stream.replays.fingerprints import FINGERPRINT, digests
+from online_markov.stream.replays.inputs import Input, is_date
 
 _VERSION = 2
 # Earlier inputs kept for a sensor: most of a year of daily files, in at most 50 KB.

@@ -64,9 +64,9 @@ def count_in(known: np.ndarray, prints: np.ndarray) -> np.ndarray:
     return known.searchsorted(prints, "right") - known.searchsorted(prints)
 
 
-def time_in(known: np.ndarray, prints: np.ndarray) -> np.ndarray:
-    """Whether the sorted array `known` has each fingerprint's key and time, with any value."""
-    return known.searchsorted(prints & ~VALUE_BITS) < known.searchsorted(prints | VALUE_BITS, "right")
+def count_times_in(known: np.ndarray, prints: np.ndarray) -> np.ndarray:
+    """How often the sorted array `known` has each fingerprint's key and time, with any value."""
+    return known.searchsorted(prints | VALUE_BITS, "right") - known.searchsorted(prints & ~VALUE_BITS)
 
 
 def _bits(numbers: np.ndarray) -> np.ndarray:
