@@ -43,6 +43,8 @@ def group(keys: Any, length: int) -> list[tuple[Key, np.ndarray]]:
     except TypeError:  # something unhashable, which as_key will name
         return group([as_key(cell) for cell in cells], length)
     distinct = [as_key(key) for key in codes]
+    if len(distinct) == 1:
+        return [(distinct[0], np.arange(length))]
     # numpy sorts the narrowest integers in linear time.
     coded = np.fromiter(map(codes.__getitem__, cells), np.min_scalar_type(len(codes)), length)
     order = np.argsort(coded, kind="stable")

@@ -16,7 +16,7 @@ from online_markov.stream.replays.records import Record
 from online_markov.stream.replays.seen import Rows, Seen
 
 # Records are brought up to date at each checkpoint, and whenever this many readings are waiting.
-_MOST_WAITING = 2**17
+_MOST_WAITING = 2**19
 # Version 1 kept a broker's fingerprints apart, in a ring of this name and this many pages.
 _OLD_BROKER_RING = "delivered"
 _OLD_BROKER_PAGES = 64

@@ -35,7 +35,10 @@ class Notes(Protocol):
 
 def fingerprints(batch: Batch) -> np.ndarray:
     """64 bits for each row, of one value or several. Sorting brings together those of one key and time."""
-    keys = np.fromiter(map(_hash_key, batch.keys), np.uint64, len(batch))
+    names = batch.keys.tolist()
+    hashes = {name: _hash_key(name) for name in set(names)}
+    # As signed integers, because numpy converts those several times faster.
+    keys = np.fromiter(map(hashes.__getitem__, names), np.int64, len(names)).view(np.uint64)
     stamps = mix(keys ^ _bits(np.rint(batch.times * 1e6)))
     return stamps & ~VALUE_BITS | mix(stamps ^ value_bits(batch.values)) & VALUE_BITS
 
@@ -76,7 +79,7 @@ def _bits(numbers: np.ndarray) -> np.ndarray:
 
 @functools.lru_cache(2**17)
 def _hash_key(key: str) -> int:
-    return int.from_bytes(hashlib.blake2b(key.encode(), digest_size=8).digest())
+    return int.from_bytes(hashlib.blake2b(key.encode(), digest_size=8).digest(), signed=True)
 
 
 class Ring:

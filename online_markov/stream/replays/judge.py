@@ -53,6 +53,8 @@ class Judge:
         if self.record.last_print == 0 and not self._redelivery:
             return np.zeros(len(rows.times), bool)  # no dates yet, or it was deleted and starts again
         dated = is_date(rows.times)
+        if self._redelivery and not self.record.coarse and (rows.prints == position.last_print).all():
+            return dated  # a short cut for gateways, which send a sensor's last reading again and again
         steps = np.diff(rows.times, prepend=position.previous_time)
         if self._redelivery and (dated & (steps == 0) & ~rows.match).any():
             self.record = dataclasses.replace(self.record, coarse=True)
