@@ -54,7 +54,8 @@ def score(
     with Log(file, reading) as log, running.open_fleet(settings, state) as fleet:
         running.require_fit(log, fleet)
         rows = RowWriter(sys.stdout.buffer, form, keyed=log.keyed, utc=log.utc, alarms_only=alarms_only)
-        scorer = Scorer(fleet, rows, value_names=log.value_names)
+        # In a file with no header, columns go by the positions that the options gave.
+        scorer = Scorer(fleet, rows, value_names=log.value_names if any(log.value_names) else reading.value)
         # On a terminal the rows themselves show progress, and a bar would tear them.
         with (
             gentle_stop() as stopped,

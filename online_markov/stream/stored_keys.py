@@ -36,13 +36,16 @@ class StoredKeys:
     Parameters
     ----------
     value_names
-        The names of the source's columns of readings.
+        The names of the source's columns of readings. One with no name goes by its position, if known.
     """
 
     def __init__(self, fleet: Fleet, value_names: Sequence[str]) -> None:
         self._fleet = fleet
         self._names = [name for name in value_names if name] if fleet.store is not None else []
         self._lone = len(value_names) == 1
+        if self._lone and self._names and self._names[0].isdecimal():
+            fleet.notes.setdefault("column position", self._names[0])
+        self._bare_column = {fleet.notes.get("column"), fleet.notes.get("column position")}
         self._stored: dict[str, str] = {}
         self._written: dict[str, str] = {}  # only where the two differ
 
@@ -60,17 +63,16 @@ class StoredKeys:
         return _renamed(batch, self._written) if self._written else batch
 
     def _find(self, key: str) -> str:
-        bare_column = self._fleet.notes.get("column")
         if self._lone:
             (name,) = self._names
             full = f"{key}/{name}" if key else name
-            return (
-                key if fold(name) == bare_column and (key in self._fleet or full not in self._fleet) else full
-            )
+            stays_bare = fold(name) in self._bare_column and (key in self._fleet or full not in self._fleet)
+            return key if stays_bare else full
         # Names may hold slashes, so the longest that fits is the column.
         name = max((name for name in self._names if f"/{key}".endswith(f"/{name}")), key=len, default="")
         bare = key.removesuffix(name).removesuffix("/")
-        return bare if fold(name) == bare_column and key not in self._fleet and bare in self._fleet else key
+        was_bare = fold(name) in self._bare_column and key not in self._fleet and bare in self._fleet
+        return bare if was_bare else key
 
 
 def _renamed(batch: Batch, names: dict[str, str]) -> Batch:
