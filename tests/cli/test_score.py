@@ -130,10 +130,9 @@ def test_a_sensor_keeps_its_detector_when_columns_are_added_or_dropped(keyed, ti
 
 def test_a_column_with_no_name_keeps_its_detector_too():
     name = log([f"{t},{x},{-x}\n" for t, x in zip(TIMES, VALUES, strict=True)], head="")
-    score(name, "--value", "2", "--state", "state")
-    assert (
-        table(score(name, "--value", "2", "--value", "3", "--state", "state"))["key"].to_list() == [3] * 1_500
-    )
+    options = "--time", "1", "--value", "2", "--state", "state"
+    score(name, *options)
+    assert table(score(name, *options, "--value", "3"))["key"].to_list() == [3] * 1_500
 
 
 def test_a_state_keeps_its_settings_and_its_column():
