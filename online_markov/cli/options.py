@@ -64,7 +64,7 @@ _READING: dict[str, dict[str, Any]] = {
     "value": _column("The readings. Give several for a wide file: each is a sensor."),
     "time": _column("The time, or 'none'. Several are joined: date, then time of day."),
     "key": _column("The sensor's name, or 'none'. Several are joined with '/'."),
-    "time_format": {"metavar": "F", "help": "Such as '%d/%m/%Y %H:%M'; or s, ms, us, ns or excel."},
+    "time_format": {"metavar": "F", "help": "Such as '%d/%m/%Y %H:%M'; ns, us, ms, s, min, h, d; excel."},
     "missing": {
         "multiple": True,
         "metavar": "X",
@@ -73,6 +73,7 @@ _READING: dict[str, dict[str, Any]] = {
     "decimal": {"type": click.Choice([".", ","]), "help": "The decimal mark."},
     "delimiter": {"type": _delimiter, "metavar": "C", "help": "A character, 'tab' or 'space'."},
     "encoding": {"type": _encoding, "metavar": "NAME", "help": "Such as cp1251."},
+    "sheet": {"metavar": "NAME", "help": "The sheet of a workbook, if several have readings."},
     "max_sensors": {
         "type": click.IntRange(1),
         "metavar": "N",

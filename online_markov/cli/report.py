@@ -11,7 +11,7 @@ from online_markov.io.base import InputError, ReadOptions
 
 
 @click.command()
-@click.argument("file", type=click.Path(dir_okay=False, allow_dash=True))
+@click.argument("file", type=click.Path(allow_dash=True))
 @click.option(
     "--out",
     "-o",

@@ -11,7 +11,7 @@ from online_markov.io.base import NOT_NUMBERS, InputError, ReadOptions
 
 
 @click.command()
-@click.argument("file", type=click.Path(dir_okay=False, allow_dash=True))
+@click.argument("file", type=click.Path(allow_dash=True))
 @options.reading_options
 @options.detector_options
 @options.state_option
@@ -29,9 +29,9 @@ def score(
 ) -> None:
     """Score a log, writing one row per reading to stdout.
 
-    FILE is CSV, TSV, JSON Lines or Parquet, gzipped or not, or - for stdin, where each line is answered
-    as it comes. Columns and formats are worked out where that is plain, and stderr says what was picked.
-    COL is a column's name, or its position from 1.
+    FILE is CSV, TSV, JSON, Parquet or a workbook, gzipped or not; a folder of Parquet; or - for stdin,
+    where each line is answered as it comes. Columns and formats are worked out where that is plain, and
+    stderr says what was picked. COL is a column's name, or its position from 1.
 
     \b
     Examples:

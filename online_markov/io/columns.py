@@ -1,68 +1,86 @@
 """Which columns hold the time, the sensor's name and the readings."""
 
-import functools
+import fnmatch
 import re
-import shlex
-from collections import Counter
-from itertools import pairwise
 from typing import NamedTuple
 
-from online_markov.io.base import InputError, ReadOptions, show
-from online_markov.io.header import NUMBERS, TIME_NAME, Kind, fold, kind
-from online_markov.io.table import Table
+import polars as pl
 
-_VALUE_NAME = re.compile(r"_?(value|val|reading|state|wert)")
+from online_markov.io.base import InputError, ReadOptions, show
+from online_markov.io.header import COUNTER_NAME, NUMBERS, TIME_NAME, fold, kind
+from online_markov.io.sample import Sample
+from online_markov.io.time_columns import find_time
+
+_VALUE_NAME = re.compile(r"_?(value|val|reading|wert)")
 _KEY_NAME = re.compile(
     r"_?(key|name|sensor|device|entity|tag|topic|metric|series|channel|station|node|host|machine|meter"
     r"|room|location|field|measurement|variable|parameter)[ _.-]?(id|name|type)?"
 )
-_COUNTER_NAME = re.compile(r"#|id|index|record|row|no\.?|seq|entry_id|unnamed: \d+|__index_level_\d+__")
-_LABEL_NAME = re.compile(r"(status|quality|flag|label|note|comment|remark|message)s?")
-_ROWS = 200  # of the sample, by which a column's kind is judged
+# Under these, numbers may be readings rather than names.
+_MEASURED_NAME = re.compile(
+    r"sensor|probe|metric|channel|machine|meter|room|field|measurement|variable|parameter"
+)
+_ADDRESS_NAME = re.compile(
+    r"id|(ip|mac)([ _]?addr(ess)?)?|addr(ess)?|serial([ _]?(no|number))?|imei|(dev)?_?eui"
+)
+_NAMING = re.compile(rf"({_KEY_NAME.pattern}|{_ADDRESS_NAME.pattern})([ _]?(no|nr|number))?|.*[ _.-]id|probe")
+_LABEL_NAME = re.compile(
+    r"(status|quality|flag|label|note|comment|remark|message|error|event|alarm|annotation|description)s?"
+)
+_CALENDAR_NAME = re.compile(r"year|month|week|(week)?day|dow|hour|minute|second|(time)?[ _]?zone|tz|dst")
+_ENOUGH = 30  # rows, from which it shows whether a column's cells repeat
+_REPEATS = 3  # rows for each different cell, at the least, in a column of names
+_MOST_CODES = 10  # different whole numbers in a column of status codes
+_IN_TURN = 0.9  # share of rows on which the name changes, where sensors take turns
+_MOST_WATCHED = 20  # columns, since each is read beside those in use
+_SCANNED = 50  # different cells of a block that show whether a column has numbers
 
 
 class Columns(NamedTuple):
+    """Positions in a table, from 0."""
+
     time: list[int]
     key: list[int]
     value: list[int]
-    spare: list[int]  # unused, yet with one name in all of the first rows: another sensor's may follow
+    running: list[int]  # the flag of `only_when`, if any
+    labels: list[int]  # those of `value` that hold text labels
+    watched: list[int]  # unused, but they could name sensors
+    long: bool  # whether the one column of readings could well hold those of several sensors
 
 
-def label(table: Table, column: int) -> str:
-    """A column's name, or its position if the name is missing or not its alone."""
-    name = table.names[column]
-    return name if name and table.names.count(name) == 1 else str(column + 1)
-
-
-def pick(table: Table, options: ReadOptions) -> Columns:
+def pick(sample: Sample, options: ReadOptions, live: bool) -> Columns:
     """The columns that the options name, and for the rest those that are plain to see."""
-    picker = _Picker(table)
-    time, key, value = (picker.named(name, getattr(options, name)) for name in ("time", "key", "value"))
+    picker = _Picker(sample, options, live)
+    time = picker.named("time", options.time)
+    key = picker.named("key", options.key)
+    value = picker.named("value", options.value)
+    running = picker.named("only-when", (options.only_when,) if options.only_when else ())
+    is_machine = bool(options.channels or options.exclude)
+    if is_machine and value:
+        raise InputError("give --value or --channels, not both")
     if not options.time:
         time = picker.time()
     if not value:
-        value = picker.value()
-    if options.key:
-        return Columns(time, key, value, [])
-    key = picker.key(time, value)
-    steady = [c for c in range(len(table.names)) if len({row[c] for row in table.sample}) == 1]
-    return Columns(time, key, value, [c for c in steady if picker.could_name(c)][:10])
+        value = picker.channels() if is_machine else picker.value()
+    long = len(value) == 1 and picker.is_long(value[0])
+    if not options.key:
+        key = picker.key(long)
+    labels = [column for column in value if picker.matches(column, options.states)]
+    return Columns(time, key, value, running, labels, [] if options.key else picker.watched(), long)
 
 
-def several_sensors(table: Table, key: list[int], suspect: int) -> InputError:
-    keys = " ".join(f"--key {shlex.quote(label(table, column))}" for column in [*key, suspect])
-    return InputError(
-        f"the rows seem to come from several sensors, named in {show(label(table, suspect))}. "
-        f"Say so with {keys if keys.isprintable() else '--key'}, or give --key none"
-    )
+def is_naming(name: str) -> bool:
+    """Whether a column's folded name suggests that it names sensors."""
+    return bool(_NAMING.fullmatch(name))
 
 
 class _Picker:
-    def __init__(self, table: Table) -> None:
-        self._table = table
-        self._names = [fold(name) for name in table.names]
-        self._free = dict.fromkeys(range(len(table.names)))
-        self._kind = functools.cache(self._judge)
+    def __init__(self, sample: Sample, options: ReadOptions, live: bool) -> None:
+        self._sample = sample
+        self._options = options
+        self._live = live
+        self._names = sample.names
+        self._free = dict.fromkeys(range(len(sample.names)))
 
     def named(self, option: str, asked: tuple[str, ...]) -> list[int]:
         if asked == ("none",) and option != "value" and "none" not in self._names:
@@ -70,72 +88,160 @@ class _Picker:
         return self._take(list(dict.fromkeys(self._find(option, name) for name in asked)))
 
     def time(self) -> list[int]:
-        dates, clocks = self._where("date"), self._where("clock")
-        hinted = [c for c in self._free if TIME_NAME.fullmatch(self._names[c]) or self._table.names[c] == "t"]
-        dateless = [c for c in dates if ":" not in "".join(self._cells(c))]
-        # "18.00.00" looks like a date, and only its name says that it is the time of day.
-        clocks += [c for c in dateless if re.match("time|zeit|uhrzeit", self._names[c]) and len(dateless) > 1]
-        days = [c for c in dateless if c not in clocks] or [c for c in hinted if self._names[c] == "date"]
-        if len(clocks) == 1 and len(days) == 1 and days != clocks and set(dates) <= {*days, *clocks}:
-            return self._take(days + clocks)
-        epochs = self._where("epoch") if len(self._where(*NUMBERS)) > 1 else []
-        epochs = [c for c in epochs if not self._is(_VALUE_NAME, c) and not self._is(_KEY_NAME, c)]
-        found = dates or [c for c in hinted if self._kind(c) != "blank" or not self._table.sample]
-        found = found or clocks or epochs
-        if len(found) > 1:
-            found = [c for c in found if c in hinted] or found
-        if len(found) > 1:
-            found = [c for c in found if c not in dateless and len(set(self._cells(c))) > 1] or found
-        if len(found) > 1:
-            raise self._unclear("several columns could hold the time", "time", found)
-        return self._take(found)
+        # A name such as 1.2.3 looks like a date, and a meter's reading may look like an epoch time.
+        spoken_for = [c for c in self._free if self._is(_VALUE_NAME, c) or is_naming(self._names[c])]
+        spoken_for = [c for c in spoken_for if self._names[c] != "tag" or "jahr" not in self._names]
+        return self._take(find_time(self._sample, [c for c in self._free if c not in spoken_for]))
 
     def value(self) -> list[int]:
-        numeric = self._where(*NUMBERS) if self._table.sample else list(self._free)
+        sample = self._sample
+        numeric = self._numeric() if sample.rows else list(self._free)
         named = [c for c in self._free if self._is(_VALUE_NAME, c)]
-        found = [c for c in named if c in numeric] or [c for c in numeric if not self._is_label(c)]
-        found = found or named or numeric
+        found = self._states() or [c for c in named if c in numeric] or named
         if not found:
-            row = [*self._table.sample, self._table.names][0]
+            found = [c for c in numeric if not self._is_label(c)] + self._filled_later()
+            found = self._with_state_settled(found) or [c for c in self._free if self._names[c] == "state"]
+        if not (found := found or numeric):
+            row = [*sample.table.sample, sample.table.names][0]
             raise InputError(
-                f"no column holds plain numbers, in rows such as {show(row[:8])}. "
+                f"no column holds numbers, in rows such as {show(row[:8])}. "
                 "If this is a log, say how to read it with --value, --delimiter or --encoding"
             )
         if len(found) > 1:
-            raise self._unclear("several columns could hold the readings", "value", found)
+            likeliest = max(found, key=lambda c: (not sample.is_whole(c), sample.distinct(c) > 1))
+            raise sample.unclear("the readings", "value", found, [likeliest])
         return self._take(found)
 
-    def key(self, time: list[int], value: list[int]) -> list[int]:
-        key = self._take([c for c in self._free if self._is(_KEY_NAME, c) and self._holds_names(c)])
-        rows = self._table.sample
+    def channels(self) -> list[int]:
+        """The columns that the globs match. One that is not named outright must be able to hold readings."""
+        options = self._options
+        for glob in options.channels + options.exclude:
+            if not any(self.matches(c, (glob,)) for c in range(len(self._names))):
+                raise self._no_column(glob, "channels" if glob in options.channels else "exclude")
+        outright = {fold(glob) for glob in options.channels}
+        found = [
+            c
+            for c in self._free
+            if self.matches(c, options.channels or ("*",))
+            and not self.matches(c, options.exclude)
+            and (self._names[c] in outright or self._could_be_channel(c))
+        ]
+        if not found:
+            raise InputError("none of the columns that --channels and --exclude leave holds readings")
+        return self._take(found)
 
-        def distinct(columns: list[int]) -> int:
-            return len({tuple(row[c] for c in columns) for row in rows})
+    def key(self, long: bool) -> list[int]:
+        found = [c for c in self._free if self._is(_KEY_NAME, c) and self._holds_names(c, long)]
+        if not found:
+            found = [c for c in self._free if self._is(_ADDRESS_NAME, c) and self._several_repeat(c)][:1]
+        return self._take(found)
 
-        # Scoring several sensors as one would be wrong in silence, so look for signs of them.
-        stamps = distinct(time + key) if time else len(rows)
-        long = not key and (self._is(_VALUE_NAME, value[0]) or len(self._where(*NUMBERS)) == 0)
-        suspects = []
+    def is_long(self, value: int) -> bool:
+        others = [c for c in self._numeric() if not is_naming(self._names[c])]
+        return self._is(_VALUE_NAME, value) or self._names[value] == "state" or not others
+
+    def watched(self) -> list[int]:
+        """The unused columns that could name sensors, the likeliest first."""
+        sample = self._sample
+        found = []
         for c in self._free:
-            if not self.could_name(c):
-                continue
-            text, few = self._kind(c) == "text", 3 * distinct([c]) <= len(rows)
-            parts_ties = stamps < 0.8 * len(rows) and distinct([*time, *key, c]) > 0.95 * len(rows)
-            alternates = sum(a[c] != b[c] for a, b in pairwise(rows)) > 0.4 * len(rows)
-            if (parts_ties and (text or few)) or (long and few and alternates and text):
-                suspects.append(c)
-        if suspects:
-            raise several_sensors(self._table, key, suspects[0])
-        return key
+            codes = sample.kind(c) in NUMBERS and self._may_repeat(c) and sample.is_whole(c)
+            possible = is_naming(self._names[c]) or sample.kind(c) == "text" or codes
+            if possible and not self._is(_LABEL_NAME, c) and not self._is(_CALENDAR_NAME, c):
+                found.append(c)
+        found.sort(key=lambda c: (not is_naming(self._names[c]), sample.kind(c) != "text"))
+        return found[:_MOST_WATCHED]
 
-    def could_name(self, column: int) -> bool:
-        """Whether a column that was not picked might hold sensors' names."""
-        if column not in self._free or self._is(_LABEL_NAME, column):
+    def matches(self, column: int, globs: tuple[str, ...]) -> bool:
+        """Whether a glob matches a column's name in any letter case. "Temp [C]" also matches itself."""
+        name = self._names[column] or str(column + 1)
+        return any(name == fold(glob) or fnmatch.fnmatchcase(name, fold(glob)) for glob in globs)
+
+    def _states(self) -> list[int]:
+        """The columns that are said to hold labels, if the readings are among them."""
+        found = [c for c in self._free if self.matches(c, self._options.states) and not self._is_label(c)]
+        found = [c for c in found if not self._is(_KEY_NAME, c)]
+        named = [c for c in found if self._is(_VALUE_NAME, c) or self._names[c] in ("state", "status")]
+        return named or [c for c in found if self._sample.kind(c) == "text"] or found
+
+    def _filled_later(self) -> list[int]:
+        """The named columns that start blank and have numbers later, or on a pipe may have."""
+        sample = self._sample
+        blank = [c for c in self._free if sample.rows and sample.kind(c) == "blank" and self._names[c]]
+        blank = [c for c in blank if not (self._is(_LABEL_NAME, c) or is_naming(self._names[c]))]
+        if self._live or not blank:
+            return blank
+        found = set()
+        for cells in sample.table.scan(blank):
+            found |= {c for c, its in zip(blank, cells.columns, strict=True) if self._has_numbers(its)}
+            if len(found) == len(blank):
+                break
+        return sorted(found)
+
+    def _has_numbers(self, cells: pl.Series) -> bool:
+        filled = cells.filter(cells.str.contains("[0-9]") & ~cells.is_in(self._options.missing))
+        return any(kind(cell) in NUMBERS for cell in filled.unique(maintain_order=True).head(_SCANNED))
+
+    def _with_state_settled(self, found: list[int]) -> list[int]:
+        """Home automation calls the reading "state". Elsewhere that is a status code beside the reading."""
+        sample = self._sample
+        states = [c for c in self._free if self._names[c] == "state"]
+        if len(states) != 1 or not (others := [c for c in found if c not in states]):
+            return found
+        state = states[0]
+        if "entity_id" in self._names:
+            return states
+        if state not in found:
+            return found
+        others_vary = any(sample.distinct(c) > 1 or sample.kind(c) == "blank" for c in others)
+        if sample.distinct(state) == 1 and others_vary:
+            return others
+        measured = not sample.is_whole(state) or sample.distinct(state) > _MOST_CODES
+        return states if measured or (sample.distinct(state) > 1 and not others_vary) else found
+
+    def _could_be_channel(self, column: int) -> bool:
+        its = self._sample.kind(column)
+        if self._is_label(column) or (self._is(_KEY_NAME, column) and self._holds_names(column, False)):
             return False
-        return all(map(str.isdigit, self._cells(column))) or self._kind(column) == "text"
+        if its == "blank":
+            return bool(self._names[column]) and not self._is(_LABEL_NAME, column)
+        return its in NUMBERS or self.matches(column, self._options.states)
+
+    def _holds_names(self, column: int, long: bool) -> bool:
+        """Whether a column that is named like a key is one. Numbers under "sensor" may be its readings."""
+        sample = self._sample
+        if sample.kind(column) not in NUMBERS or self._names[column].endswith(("id", "key", "name")):
+            return True
+        repeats = self._may_repeat(column)
+        if not self._is(_MEASURED_NAME, column):
+            return sample.is_whole(column) or (long and repeats)
+        in_turn = self._several_repeat(column) and sample.changes(column) > _IN_TURN
+        if not sample.is_whole(column):
+            return long and in_turn
+        return (long and repeats) or (in_turn and sample.distinct(column) <= _MOST_CODES)
+
+    def _may_repeat(self, column: int) -> bool:
+        return self._sample.rows < _ENOUGH or self._sample.distinct(column) <= self._sample.rows / _REPEATS
+
+    def _several_repeat(self, column: int) -> bool:
+        return 1 < self._sample.distinct(column) <= self._sample.rows / _REPEATS
+
+    def _is_label(self, column: int) -> bool:
+        """Whether a column counts rows, tells the time or names sensors."""
+        unnamed = column == 0 and not self._names[0] and any(self._names)
+        named = self._is(COUNTER_NAME, column) or self._is(TIME_NAME, column)
+        naming = is_naming(self._names[column]) and self._sample.is_whole(column)
+        return (
+            unnamed
+            or named
+            or (naming and (self._may_repeat(column) or not self._is(_MEASURED_NAME, column)))
+        )
+
+    def _numeric(self) -> list[int]:
+        return [c for c in self._free if self._sample.kind(c) in NUMBERS]
 
     def _find(self, option: str, name: str) -> int:
-        found = [c for c, its in enumerate(self._table.names) if its == name]
+        found = [c for c, its in enumerate(self._sample.table.names) if its == name]
         found = found or [c for c, its in enumerate(self._names) if its == fold(name)]
         if len(found) > 1:
             positions = ", ".join(str(c + 1) for c in found)
@@ -144,9 +250,12 @@ class _Picker:
             return found[0]
         if name.isdecimal() and 1 <= int(name[:9]) <= len(self._names):
             return int(name) - 1
-        raise InputError(
-            f"there is no column {show(name)} for --{option}. The columns of this {self._table.form} "
-            f"are {show(self._labels(list(range(len(self._names)))[:31]))}"
+        raise self._no_column(name, option)
+
+    def _no_column(self, name: str, option: str) -> InputError:
+        return InputError(
+            f"there is no column {show(name)} for --{option}. The columns of {self._sample.table.form} "
+            f"are {self._sample.listed(range(len(self._names)))}"
         )
 
     def _take(self, columns: list[int]) -> list[int]:
@@ -154,40 +263,5 @@ class _Picker:
             self._free.pop(column, None)
         return columns
 
-    def _cells(self, column: int) -> list[str]:
-        return [row[column] for row in self._table.sample[:_ROWS]]
-
-    def _judge(self, column: int) -> Kind:
-        kinds = Counter(found for found in map(kind, set(self._cells(column))) if found != "blank")
-        # A tie must not depend on the order of a set, and text such as "ERR" loses it.
-        return max(sorted(kinds), key=lambda found: (kinds[found], found != "text"), default="blank")
-
-    def _where(self, *kinds: Kind) -> list[int]:
-        return [c for c in self._free if self._kind(c) in kinds]
-
     def _is(self, pattern: re.Pattern[str], column: int) -> bool:
         return bool(pattern.fullmatch(self._names[column]))
-
-    def _holds_names(self, column: int) -> bool:
-        """Text does. Numbers do under "sensor_id", but under "sensor" they may be its readings."""
-        if self._kind(column) not in NUMBERS:
-            return True
-        cells = self._cells(column)
-        whole = all(cell.isdigit() for cell in cells if kind(cell) in NUMBERS)
-        return whole and (self._names[column].endswith(("id", "key")) or not self._where(*NUMBERS)[1:])
-
-    def _is_label(self, column: int) -> bool:
-        """Whether a column of numbers counts rows or names sensors."""
-        unnamed = column == 0 and not self._names[0] and any(self._names)
-        named = self._is(_COUNTER_NAME, column) or self._is(TIME_NAME, column)
-        whole = all(cell.isdigit() for cell in self._cells(column))
-        return unnamed or named or (self._is(_KEY_NAME, column) and whole)
-
-    def _labels(self, columns: list[int]) -> list[str]:
-        return [label(self._table, column) for column in columns[:31]]
-
-    def _unclear(self, what: str, option: str, columns: list[int]) -> InputError:
-        labels = self._labels(columns)
-        return InputError(
-            f"{what}: {show(labels)}. Choose with --{option}, as in --{option} {show(labels[0])}"
-        )

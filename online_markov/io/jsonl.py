@@ -8,8 +8,11 @@ import numpy as np
 import polars as pl
 
 from online_markov.io.base import InputError, ReadOptions, Tally
+from online_markov.io.header import fold
 from online_markov.io.source import Block, Source
-from online_markov.io.table import Cells, Text, check_width
+from online_markov.io.table import Cells, Text, Wanted, check_width
+
+_DEEPEST = 20  # objects within objects; what lies deeper is kept as text
 
 
 class JsonLines(Text):
@@ -19,27 +22,50 @@ class JsonLines(Text):
         self, source: Source, blocks: Iterator[Block], lines: list[str], options: ReadOptions
     ) -> None:
         super().__init__(source, blocks)
-        records = [dict(leaves(record)) for record in map(decode, lines) if isinstance(record, dict)]
+        records = _records(lines)
         if not records:
-            raise InputError("JSON must have one object a line; `jq -c '.[]'` turns an array into that")
+            raise InputError("it starts as JSON does, but has no whole object")
+        records += _late_records(source, records, options.value + options.time + options.key)
         paths = list(dict.fromkeys(path for record in records for path in record))
         check_width(len(paths))
         self.names = [".".join(path) for path in paths]
         self.sample = [[record.get(path, "") for path in paths] for record in records]
-        self.form = f"{source.encoding} JSON Lines"
+        self.form = f"{source.encoding} JSON"
         self._paths = paths
 
-    def _parse(self, blocks: Iterable[Block], columns: list[int], tally: Tally) -> Iterator[Cells]:
-        paths = [self._paths[column] for column in columns]
+    def _parse(self, blocks: Iterable[Block], wanted: Wanted, tally: Tally) -> Iterator[Cells]:
+        paths = [self._paths[column] for column in wanted.columns]
         for first, lines, _ in blocks:
-            rows, numbers = [], []
+            rows = []
+            numbers = []
             for number, line in enumerate(lines, first):
                 if type(record := decode(line)) is dict:
                     rows.append(record)
                     numbers.append(number)
-                elif line.strip(" \t[]"):
+                elif line.strip():
                     tally.add("lines skipped for not being JSON objects", 1, number, line)
             yield Cells([_field(rows, path) for path in paths], np.array(numbers, np.int64))
+
+
+def _records(lines: list[str]) -> list[dict[tuple[str, ...], str]]:
+    return [dict(leaves(record)) for record in map(decode, lines) if isinstance(record, dict)]
+
+
+def _late_records(
+    source: Source, records: list[dict[tuple[str, ...], str]], asked: tuple[str, ...]
+) -> list[dict[tuple[str, ...], str]]:
+    """For each field that was asked for and is not in `records`, the first record of the file that has it."""
+    lacking = {fold(name) for name in asked if name != "none" and not name.isdigit()}
+    lacking -= {fold(".".join(path)) for path in set().union(*records)}
+    late = []
+    for block in source.again() if lacking else ():
+        for record in _records(block.lines):
+            if found := lacking & {fold(".".join(path)) for path in record}:
+                lacking -= found
+                late.append(record)
+        if not lacking:
+            break
+    return late
 
 
 # Numbers stay as they were written, to be read like those of any other log.
@@ -47,6 +73,7 @@ _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 
 
 def decode(line: str) -> Any:
+    """The JSON value on a line, with its numbers as text. None if there is none."""
     try:
         record, end = _DECODER.raw_decode(line := line.strip(" \t,"))
     except (ValueError, RecursionError):
@@ -60,8 +87,9 @@ def _as_text(value: Any) -> str:
 
 
 def leaves(record: dict[str, Any], path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:
+    """The path and the text of each field that is not itself an object."""
     for name, value in record.items():
-        if isinstance(value, dict) and len(path) < 20:
+        if isinstance(value, dict) and len(path) < _DEEPEST:
             yield from leaves(value, (*path, name))
         else:
             yield (*path, name), _as_text(value)

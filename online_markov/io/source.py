@@ -1,6 +1,8 @@
 """A file or a pipe, gzipped or not, as blocks of whole lines."""
 
 import codecs
+import contextlib
+import csv
 import gzip
 import io
 import itertools
@@ -10,14 +12,16 @@ import shutil
 import tempfile
 import threading
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO, Any, NamedTuple
 
 import chardet
 
 from online_markov.io.base import LONGEST_LINE, InputError
+from online_markov.io.json_documents import one_record_a_line
 
 BLOCK = 2**22  # bytes read at a time, where that many are waiting
+_PIECE = 2**16  # bytes of a pipe that wait as one item
 _IDLE = 0.25  # seconds after which a silent pipe yields an empty block
 # A log has too few words to tell one single-byte encoding from another, so only the commonest is tried.
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "gb18030", "cp932"]
@@ -34,6 +38,12 @@ class Source:
 
     def __init__(self, path: str, encoding: str | None) -> None:
         self.encoding = encoding
+        self.delimiter: str | None = None  # known, like `form`, only after `replace`
+        self.form = ""
+        self._copies = contextlib.ExitStack()
+        self._open(path)
+
+    def _open(self, path: str) -> None:
         self._file: Any = open(0, "rb", closefd=False) if path == "-" else open(path, "rb")  # noqa: SIM115
         self.live = path == "-" or not self._file.seekable()
         self.size = None if self.live else os.fstat(self._file.fileno()).st_size
@@ -41,14 +51,27 @@ class Source:
         self._path = path
         self._stream = _unzipped(self._file)
 
-    def is_parquet(self) -> bool:
+    def starts_with(self, *signatures: bytes) -> bool:
+        """Whether the first bytes, once unzipped, are one of these."""
         try:
-            return bool(self._stream.peek(5).startswith(b"PAR1\x15"))
+            return bool(self._stream.peek(max(map(len, signatures))).startswith(signatures))
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise _damaged(error) from None
 
+    def replace(self, rows: Iterable[list[str]], form: str) -> None:
+        """From now on, give these rows as CSV. `form` tells the user where they came from."""
+        copy = tempfile.NamedTemporaryFile("w", encoding="utf-8", newline="")  # noqa: SIM115
+        self._copies.enter_context(copy)
+        csv.writer(copy).writerows(rows)
+        copy.flush()
+        self._close_file()
+        self._open(copy.name)
+        self.encoding = "utf-8"
+        self.delimiter = ","
+        self.form = form
+
     def seekable(self) -> IO[bytes]:
-        """The bytes as a plain file, since Parquet is read from its end."""
+        """The bytes as a plain file, since Parquet and workbooks are read from their ends."""
         if self._stream is self._file and not self.live:
             return self._file
         copy = tempfile.TemporaryFile()  # noqa: SIM115
@@ -62,6 +85,7 @@ class Source:
         return copy
 
     def blocks(self) -> Iterator[Block]:
+        """The lines, a block at a time. A pipe that is silent gives empty blocks."""
         for block in self._split(_arrivals(self._stream) if self.live else _chunks(self._stream)):
             self.position = 0 if self.live else self._file.tell()
             yield block
@@ -73,10 +97,15 @@ class Source:
                 yield from self._split(_chunks(_unzipped(file)))
 
     def close(self) -> None:
+        """Close the file, and remove any copy of it."""
+        self._close_file()
+        self._copies.close()
+
+    def _close_file(self) -> None:
         if not self.live:  # a pipe may have a thread waiting on it, which closing would wait for
             self._file.close()
 
-    def _split(self, chunks: Iterator[tuple[bytes, bool]]) -> Iterator[Block]:
+    def _decode(self, chunks: Iterator[tuple[bytes, bool]]) -> Iterator[tuple[str, bool]]:
         head = next(chunk for chunk in chunks if chunk != (b"", False))
         if not self.encoding:
             found = chardet.detect(head[0], include_encodings=["ascii", *_ENCODINGS])["encoding"]
@@ -85,13 +114,18 @@ class Source:
         decoder = io.IncrementalNewlineDecoder(
             codecs.getincrementaldecoder(self.encoding)("backslashreplace"), translate=True
         )
-        number, rest = 1, ""
         for data, final in itertools.chain([head], chunks):
             # A power cut leaves NULs, and joining files leaves byte-order marks.
             try:
-                text = rest + decoder.decode(data, final).replace("\0", "").replace("\ufeff", "")
+                yield decoder.decode(data, final).replace("\0", "").replace("\ufeff", ""), final
             except UnicodeError as error:
                 raise InputError(f"it is not {self.encoding} text: {error}") from None
+
+    def _split(self, chunks: Iterator[tuple[bytes, bool]]) -> Iterator[Block]:
+        number = 1
+        rest = ""
+        for piece, final in one_record_a_line(self._decode(chunks)):
+            text = rest + piece
             lines = text.split("\n")
             if _has_long_line(text) and len(longest := max(lines, key=len)) > LONGEST_LINE:
                 raise InputError(
@@ -133,13 +167,13 @@ def _chunks(stream: Any, size: int | None = None) -> Iterator[tuple[bytes, bool]
 
 def _arrivals(stream: Any) -> Iterator[tuple[bytes, bool]]:
     """`_chunks` for a pipe: whatever has arrived, at once, and nothing now and then while it is silent."""
-    waiting: queue.Queue[tuple[bytes, bool] | Exception] = queue.Queue(BLOCK // 2**16)
+    waiting: queue.Queue[tuple[bytes, bool] | Exception] = queue.Queue(BLOCK // _PIECE)
 
     def read() -> None:
         try:
             for data, final in _chunks(stream, 1):
-                for start in range(0, len(data), 2**16):  # small pieces, so that the queue bounds memory
-                    waiting.put((data[start : start + 2**16], False))
+                for start in range(0, len(data), _PIECE):  # small pieces, so that the queue bounds memory
+                    waiting.put((data[start : start + _PIECE], False))
                 if final:
                     waiting.put((b"", True))
         except Exception as error:

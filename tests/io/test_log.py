@@ -4,8 +4,6 @@ import datetime as dt
 import gzip
 import json
 import math
-import os
-import threading
 
 import numpy as np
 import polars as pl
@@ -14,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from online_markov.io import source
-from online_markov.io.base import LONGEST_LINE, InputError, ReadOptions
+from online_markov.io.base import LONGEST_LINE, InputError
 from online_markov.io.log import Log
 
 STAMPS = [dt.datetime(2024, 3, 1, 9, 30) + dt.timedelta(hours=11 * i) for i in range(40)]
@@ -41,22 +39,6 @@ CLEAN = table()
 HEAD, *ROWS = CLEAN.splitlines(keepends=True)
 RECORDS = [{"time": str(t), "sensor": k, "value": v} for t, k, v in zip(STAMPS, KEYS, VALUES, strict=True)]
 JSONL = "".join(json.dumps(record) + "\n" for record in RECORDS)
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, **options):
-        path = tmp_path / "log"
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        with Log(str(path), ReadOptions(**options)) as log:
-            batches = list(log)
-        log.keys, log.times, log.values = (
-            np.concatenate([getattr(batch, field) for batch in batches]).tolist()
-            for field in ("keys", "times", "values")
-        )
-        return log
-
-    return read
 
 
 def assert_clean(log):
@@ -138,7 +120,7 @@ def test_block_size_does_not_matter(read, monkeypatch, name):
     [
         (at_line(2, "garbled,Küche,4\n"), "above the readings: 1 (first on line 2"),
         (CLEAN + "Total,,48000\n", "unreadable time: 1 (first on line 42: 'Total')"),
-        (at_line(20, HEAD), "unreadable time: 1 (first on line 20: 'time')"),
+        (at_line(20, HEAD), "repeated headers: 1 (first on line 20"),
         (at_line(7, "2024-03-03 10:00:00,Küche,12024-03-03 10:01:00,Küche,3\n"), "cells: 1 (first on line 7"),
         (at_line(7, '"2024-03-03 1\n'), "cells: 1 (first on line 7"),
         (at_line(7, '"2024-03-03 1\n', SAME["quoted"]), "cells: 1 (first on line 7"),
@@ -200,8 +182,8 @@ def test_missing_values(read):
         ("time;v\n1;1,234\n2;987\n", {}, "--decimal"),
         ("time;v\n1;1.234\n2;987\n", {}, "--decimal"),
         ("time,v\n1,2,5\n2,3,5\n", {}, "the rows have 3 cells"),
-        ("time,a,b\n1,2.5,3\n", {}, "--value 'a'"),
-        ("start,end,v\n2024-01-01,2024-01-02,3\n", {}, "--time 'start'"),
+        ("time,a,b\n1,2.5,3\n", {}, "--value a"),
+        ("sent,seen,v\n2024-01-01,2024-01-02,3\n", {}, "--time sent"),
         (table(head="time,where,value"), {}, "--key where"),
         (CLEAN, {"value": ("temp",)}, "no column 'temp' .* 'sensor', 'value'"),
         (CLEAN, {"value": ("4",)}, "no column '4'"),
@@ -212,7 +194,6 @@ def test_missing_values(read):
         ("1," * 10_001 + "\n", {}, "more than 10,000 columns"),
         (gzip.compress(CLEAN.encode())[:-30], {}, "gzip data is damaged or cut off"),
         (b"PAR1\x15 and no more", {}, "Parquet"),
-        (json.dumps(RECORDS), {}, "one object a line"),
         ("", {}, "nothing in it"),
     ],
     ids=lambda item: str(item)[:20],
@@ -321,28 +302,6 @@ def test_parquet(read, tmp_path, pack, zone):
     log = read(pack((tmp_path / "p").read_bytes()))
     assert_clean(log)
     assert log.utc == bool(zone)
-
-
-@pytest.fixture
-def pipe(tmp_path):
-    """A Log on a named pipe that has been sent some text, and the pipe's other end."""
-    ends = []
-
-    def pipe(text):
-        os.mkfifo(path := tmp_path / "pipe")
-
-        def send():
-            ends.append(open(path, "w", buffering=1, encoding="utf-8"))  # noqa: SIM115
-            ends[0].write(text)
-
-        (sender := threading.Thread(target=send)).start()
-        log = Log(str(path))
-        sender.join()
-        return log, ends[0]
-
-    yield pipe
-    for end in ends:
-        end.close()
 
 
 @pytest.mark.parametrize("name", ["clean", "title", "details", "json lines", "quoted", "decimal comma"])
