@@ -7,11 +7,11 @@ from online_markov.io import header, workbook
 from online_markov.io.base import InputError, ReadOptions
 from online_markov.io.delimited import Delimited
 from online_markov.io.jsonl import JsonLines, decode, leaves
-from online_markov.io.parquet import Parquet
+from online_markov.io.parquet import SIGNATURE, Parquet
 from online_markov.io.source import Source
 from online_markov.io.table import HEAD_LINES, Table
 
-_PARQUET = b"PAR1\x15"
+_PARQUET = SIGNATURE + b"\x15"  # with the start of a page, since a header could begin "PAR1" too
 _HEAD_CHARACTERS = 2**20  # very wide lines give a layout from fewer of them
 _FEWEST_LINES = 10  # however wide: enough for titles, a header and some readings
 _LATEST = 20  # lines of a pipe that are searched for a reading

@@ -12,9 +12,10 @@ from urllib.parse import unquote
 import numpy as np
 import polars as pl
 
-from online_markov.io.base import InputError, Tally
+from online_markov.io.base import InputError, Tally, show
 from online_markov.io.table import HEAD_LINES, Cells, Table, Wanted, check_width
 
+SIGNATURE = b"PAR1"
 _CELLS = 2**19  # read at a time
 _FIXED_OFFSET = re.compile(r"(?:UTC|GMT)?([-+])(\d\d):?(\d\d)")
 
@@ -83,18 +84,29 @@ def _explained() -> Iterator[None]:
 def _folder(folder: Path) -> pl.LazyFrame:
     """All the files below a folder. A subfolder named like "sensor=a" gives its rows that column."""
     frames = []
-    for path in sorted(folder.rglob("*"), key=_natural):
-        parts = path.relative_to(folder).parts
-        if "_delta_log" in parts or path.name.endswith(".metadata.json"):
-            raise InputError("it is a Delta or Iceberg table, whose files hold deleted rows too. Export it")
-        if path.is_file() and not any(part[0] in "._" and "=" not in part for part in parts):
-            partitions = dict(unquote(part).split("=", 1) for part in parts[:-1] if "=" in part)
-            frame = _flat(pl.scan_parquet(path, glob=False, hive_partitioning=False))
-            added = partitions.keys() - frame.collect_schema().keys()
-            frames.append(frame.with_columns(pl.lit(partitions[name]).alias(name) for name in sorted(added)))
+    for path in sorted(_data_files(folder), key=_natural):
+        subfolders = path.relative_to(folder).parts[:-1]
+        pairs = (name.split("=", 1) for name in subfolders if "=" in name)
+        partitions = {unquote(name): unquote(value) for name, value in pairs}
+        frame = _flat(pl.scan_parquet(path, glob=False, hive_partitioning=False))
+        added = partitions.keys() - frame.collect_schema().keys()
+        frames.append(frame.with_columns(pl.lit(partitions[name]).alias(name) for name in sorted(added)))
     if not frames:
         raise InputError("there is nothing in it")
     return pl.concat(frames, how="diagonal_relaxed")
+
+
+def _data_files(folder: Path) -> Iterator[Path]:
+    """The files below a folder, less hidden ones and markers such as "_SUCCESS"."""
+    if (folder / "_delta_log").exists() or any(folder.glob("metadata/*.metadata.json")):
+        raise InputError("it is a Delta or Iceberg table, whose files hold deleted rows too. Export it")
+    for path in folder.rglob("*"):
+        name = path.relative_to(folder)
+        if path.is_file() and not any(part[0] in "._" and "=" not in part for part in name.parts):
+            with path.open("rb") as file:
+                if file.read(len(SIGNATURE)) != SIGNATURE:
+                    raise InputError(f"a folder must hold only Parquet, and {show(str(name))} is not that")
+            yield path
 
 
 def _natural(path: Path) -> str:

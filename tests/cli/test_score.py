@@ -151,7 +151,7 @@ def test_a_state_keeps_its_settings_and_its_column():
         ("feed.csv --state absent/state", 1, "writable folder"),
         ("feed.csv --time none --value value --false-alarm-rate 1/d", 1, "needs times"),
         ("words.csv --value value", 1, "no readings"),
-        (".", 2, "is a directory"),
+        (".", 1, "only Parquet"),
         ("feed.csv --false-alarm-rate 2", 2, "false_alarm_rate"),
         ("feed.csv --period soon", 2, "period"),
         ("feed.csv --encoding hex", 2, "not a known text encoding"),
