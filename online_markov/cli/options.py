@@ -62,6 +62,8 @@ def _column(text: str, metavar: str = "COL") -> dict[str, Any]:
 
 _READING: dict[str, dict[str, Any]] = {
     "value": _column("The readings. Give several for a wide file: each is a sensor."),
+    "channels": _column("Columns that are one machine, judged together: such as 'temp*' or '*'.", "GLOB"),
+    "exclude": _column("Columns to leave out of the machine.", "GLOB"),
     "time": _column("The time, or 'none'. Several are joined: date, then time of day."),
     "key": _column("The sensor's name, or 'none'. Several are joined with '/'."),
     "time_format": {"metavar": "F", "help": "Such as '%d/%m/%Y %H:%M'; ns, us, ms, s, min, h, d; excel."},

@@ -48,6 +48,9 @@ def report(file: str, out: Path, reading: ReadOptions, settings: options.Setting
     except ModuleNotFoundError as error:
         raise click.ClickException(str(error)) from None
 
+    if reading.channels or reading.exclude:
+        raise click.UsageError("a report has one chart for each sensor, so give --value, not --channels")
+
     from online_markov.cli import running
     from online_markov.io.log import Log
     from online_markov.plot.page import About, render

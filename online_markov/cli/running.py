@@ -60,13 +60,18 @@ def warm_up() -> None:
     Fleet().update_many([""], [0.0])
 
 
-def require_fit(log: Feed, fleet: Fleet) -> None:
-    """Refuse a log that this fleet cannot score rightly."""
+def require_fit(log: Feed, fleet: Fleet, channels: tuple[str, ...] = ()) -> None:
+    """Refuse a log that this fleet cannot score rightly. `channels` are those of its machines, if any."""
     if not log.timed and isinstance(rate := fleet.model.false_alarm_rate, str):
         raise InputError(
             f"{log.name}: the false-alarm rate {rate} needs times. Name their column with --time"
         )
-    note_columns(fleet, log.value_names)
+    if channels:
+        try:
+            fleet.model.update_many(dict.fromkeys(channels, ()), t=())
+        except ValueError as error:
+            raise InputError(f"{log.name}: --channels cannot be one machine: {error}") from None
+    note_columns(fleet, log.value_names, machines=bool(channels))
 
 
 def batches(log: Log, progress: bool = True) -> Generator[Batch, None, None]:

@@ -37,6 +37,7 @@ def score(
     Examples:
       online-markov score boiler.csv > scored.csv
       online-markov score plant.csv --value temp --value flow --alarms-only
+      online-markov score pump.csv --channels '*' --exclude setpoint
       online-markov score export.csv --key device --time Date --time Time --missing -9999
       online-markov score today.csv --state plant.state --false-alarm-rate 1/30d
       tail -F -n +1 feed.jsonl | online-markov score - --format jsonl
@@ -52,8 +53,15 @@ def score(
     if file == "-":
         running.warm_up()
     with Log(file, reading) as log, running.open_fleet(settings, state) as fleet:
-        running.require_fit(log, fleet)
-        rows = RowWriter(sys.stdout.buffer, form, keyed=log.keyed, utc=log.utc, alarms_only=alarms_only)
+        running.require_fit(log, fleet, log.channels)
+        rows = RowWriter(
+            sys.stdout.buffer,
+            form,
+            keyed=log.keyed,
+            machines=bool(log.channels),
+            utc=log.utc,
+            alarms_only=alarms_only,
+        )
         # In a file with no header, columns go by the positions that the options gave.
         scorer = Scorer(fleet, rows, value_names=log.value_names if any(log.value_names) else reading.value)
         # On a terminal the rows themselves show progress, and a bar would tear them.

@@ -93,6 +93,11 @@ class Fleet(Saved):
         """The number of sensors that share the model's false-alarm budget."""
         return self._settings.shared_by
 
+    @property
+    def has_machines(self) -> bool:
+        """Whether any key has been given several channels."""
+        return self._has_channels
+
     def update(self, key: Key, x: Any, t: Any = None, band: bool = False) -> Verdict:
         """Judge one reading of one sensor, then learn it.
 

@@ -7,7 +7,8 @@ from typing import Any
 import numba
 import numpy as np
 
-from online_markov._core.inputs import as_readings, as_times
+from online_markov._core.inputs import as_readings
+from online_markov._core.local_time import as_local_times
 from online_markov.detect.detector import MarkovDetector
 from online_markov.detect.verdict import VERDICT, Verdicts
 
@@ -47,7 +48,7 @@ class Rows:
         lengths = {len(column) for column in self._columns.values()}
         if len(lengths) != 1:
             raise ValueError(f"the channels must be columns of one length, not of lengths {sorted(lengths)}")
-        self._times = as_times(model._needed(t), lengths.pop())
+        self._times = as_local_times(model._needed(t), lengths.pop(), None).seconds
         self._band = bool(band)
         self._records = np.zeros(len(self), VERDICT)
         self._names = model.channels or tuple(self._columns)

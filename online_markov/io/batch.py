@@ -1,9 +1,12 @@
 """The unit in which readings travel from a log or a broker to the detectors."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
+
+from online_markov._core.local_time import LocalTimes
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,43 @@ class Batch:
     offsets: np.ndarray | None = None  # of the local clock from UTC, in seconds; NaN where none was written
     running: np.ndarray | None = None  # False where the running flag says that the machine is stopped
 
+    @property
+    def present(self) -> np.ndarray:
+        """Which rows have a reading. A machine's row needs one in only one of its channels."""
+        cells = np.isfinite(self.values)
+        if self.labels is not None:
+            cells |= self.labels.astype(bool)
+        return cells if cells.ndim == 1 else cells.any(axis=1)
+
+    @property
+    def readings(self) -> np.ndarray | dict[str, np.ndarray]:
+        """The values and labels as `Fleet.update_many` takes them: one column, or a dict of channels."""
+        if not self.channels:
+            return _with_labels(self.values, self.labels)
+        return {
+            name: _with_labels(self.values[:, i], None if self.labels is None else self.labels[:, i])
+            for i, name in enumerate(self.channels)
+        }
+
+    @property
+    def local_times(self) -> np.ndarray | LocalTimes:
+        """The times as `Fleet.update_many` takes them, with their offsets if they have any."""
+        return self.times if self.offsets is None else LocalTimes(self.times, self.offsets)
+
+    def values_in(self, names: Sequence[Hashable], places: np.ndarray) -> np.ndarray:
+        """One value for each row. A machine's row gives that of one channel, or NaN if it lacks it.
+
+        Parameters
+        ----------
+        names, places
+            Names of channels, and for each row the place of its channel among them, as in `Verdicts`.
+        """
+        if not self.channels:
+            return self.values
+        column_of: dict[Hashable, int] = {name: i for i, name in enumerate(self.channels)}
+        columns = np.array([column_of.get(name, -1) for name in names])[places]
+        return np.where(columns < 0, np.nan, self.values[np.arange(len(self)), columns])
+
     def __len__(self) -> int:
         return len(self.values)
 
@@ -30,3 +70,10 @@ class Batch:
         return replace(
             self, **{name: its[rows] for name, its in parts.items() if isinstance(its, np.ndarray)}
         )
+
+
+def _with_labels(values: np.ndarray, labels: np.ndarray | None) -> np.ndarray:
+    """A column of numbers, or of objects if it has any label."""
+    if labels is None or not (labelled := labels.astype(bool)).any():
+        return values
+    return np.where(labelled, labels, values)

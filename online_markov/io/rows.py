@@ -18,21 +18,25 @@ _FORMULA = r"^[=+\-@\t\r]"  # a spreadsheet would run a cell that starts with on
 
 def frame(batch: Batch, verdicts: Verdicts, keyed: bool = True, utc: bool = True) -> pl.DataFrame:
     """One row a reading, with null for what is unknown. `utc` puts a Z on the times."""
-    return _columns(batch, verdicts, keyed).with_columns(_iso(utc), _reason(""))
+    return _columns(batch, verdicts, keyed, bool(batch.channels)).with_columns(_iso(utc), _reason(""))
 
 
-def _columns(batch: Batch, verdicts: Verdicts, keyed: bool) -> pl.DataFrame:
-    arrays = {"time": np.rint(batch.times * 1e6), "key": batch.keys, "value": batch.values}
-    arrays |= {name: verdicts.records[name] for name in _FIELDS}
-    columns = []
-    for name, array in arrays.items():
-        if array.dtype.kind == "f":
-            columns.append(pl.Series(name, np.where(np.isinf(array), np.nan, array), nan_to_null=True))
-        elif name != "key":
-            columns.append(pl.Series(name, np.ascontiguousarray(array)))
-        elif keyed:
-            columns.append(pl.Series(name, array.tolist(), pl.String))
-    return pl.DataFrame(columns)
+def _columns(batch: Batch, verdicts: Verdicts, keyed: bool, machines: bool) -> pl.DataFrame:
+    """The rows, with times and reasons still as numbers. A machine's row is about its verdict's channel."""
+    places = verdicts.records["channel"]
+    columns = [_series("time", np.rint(batch.times * 1e6))]
+    if keyed:
+        columns.append(pl.Series("key", batch.keys.tolist(), pl.String))
+    if machines:
+        columns.append(pl.Series("channel", verdicts.channels, pl.String).gather(places))
+    columns.append(_series("value", batch.values_in(verdicts.channels, places)))
+    return pl.DataFrame(columns + [_series(name, verdicts.records[name]) for name in _FIELDS])
+
+
+def _series(name: str, array: np.ndarray) -> pl.Series:
+    if array.dtype.kind == "f":
+        return pl.Series(name, np.where(np.isinf(array), np.nan, array), nan_to_null=True)
+    return pl.Series(name, np.ascontiguousarray(array))
 
 
 def _iso(utc: bool) -> pl.Expr:
@@ -46,7 +50,21 @@ def _reason(none: str | None) -> pl.Expr:
 
 
 class RowWriter:
-    """Writes each batch at once and flushes it. CSV starts with a header, unless `header` is False."""
+    """Writes each batch at once and flushes it.
+
+    Parameters
+    ----------
+    stream, form
+        Where the rows go, and "csv" or "jsonl".
+    keyed, machines
+        Whether rows have a `key`, and whether they have a `channel`.
+    utc
+        Whether the times get a Z.
+    alarms_only
+        Write only the rows that raise an alarm.
+    header
+        Whether CSV starts with a header.
+    """
 
     def __init__(
         self,
@@ -54,22 +72,30 @@ class RowWriter:
         form: str = "csv",
         *,
         keyed: bool = True,
+        machines: bool = False,
         utc: bool = True,
         alarms_only: bool = False,
         header: bool = True,
     ) -> None:
-        self._stream, self._form, self._keyed = stream, form, keyed
+        self._stream = stream
+        self._form = form
+        self._keyed = keyed
+        self._machines = machines
         self._as_text = [_iso(utc), _reason(None if form == "csv" else "")]
-        if keyed and form == "csv":
-            self._as_text.append(pl.col("key").str.replace(_FORMULA, "'$0"))
-        self._alarms_only, self._header = alarms_only, header and form == "csv"
+        if form == "csv":
+            self._as_text.append(pl.col("^(key|channel)$").str.replace(_FORMULA, "'$0"))
+        self._alarms_only = alarms_only
+        self._header = header and form == "csv"
 
     def write(self, batch: Batch, verdicts: Verdicts) -> None:
+        """Write the rows of a batch and its verdicts."""
         if self._alarms_only:
-            batch, verdicts = batch[verdicts.alarm], Verdicts(verdicts.records[verdicts.alarm])
+            batch = batch[verdicts.alarm]
+            verdicts = Verdicts(verdicts.records[verdicts.alarm], verdicts.channels)
         if not len(batch) and not self._header:
             return
-        rows, text = _columns(batch, verdicts, self._keyed).with_columns(self._as_text), io.BytesIO()
+        rows = _columns(batch, verdicts, self._keyed, self._machines).with_columns(self._as_text)
+        text = io.BytesIO()
         if self._form == "csv":
             rows.write_csv(text, include_header=self._header)
         else:

@@ -137,10 +137,9 @@ class Scorer:
     def _learn(self, batches: Iterable[Batch]) -> None:
         """Score and learn new readings, and write their rows."""
         for batch in batches:
-            verdicts = self._fleet.update_many(batch.keys, batch.values, batch.times, band=self._band)
+            verdicts = self._fleet.update_many(batch.keys, batch.readings, batch.local_times, band=self._band)
             self._sink.write(self._stored_keys.to_written(batch), verdicts)
-            present = np.isfinite(np.atleast_2d(batch.values.T)).any(axis=0)
             self.readings += len(batch)
-            self.missing += len(batch) - int(np.count_nonzero(present))
+            self.missing += len(batch) - int(np.count_nonzero(batch.present))
             self.alarms += int(np.count_nonzero(verdicts.alarm))
             self.unsaved = max(self.unsaved, len(batch))  # held rows may predate the last checkpoint

@@ -15,8 +15,20 @@ from online_markov.io.batch import Batch
 from online_markov.io.header import fold
 
 
-def note_columns(fleet: Fleet, value_names: Sequence[str]) -> None:
-    """Note the columns that a fleet learns, and refuse a lone one that would be mistaken for another."""
+def note_columns(fleet: Fleet, value_names: Sequence[str], machines: bool = False) -> None:
+    """Note the columns that a fleet learns, and refuse those that would be mistaken for others.
+
+    Parameters
+    ----------
+    machines
+        Whether the columns are the channels of machines. A machine knows its channels by name.
+    """
+    if fleet.notes.get("machines", fleet.has_machines) != machines and len(fleet):
+        learned, option = ("sensors one by one", "--value") if machines else ("machines", "--channels")
+        raise InputError(f"{fleet.store} has learned {learned}. Give {option} as before, or a new state")
+    fleet.notes["machines"] = machines
+    if machines:
+        return
     known = tuple(fleet.notes.get("columns", ()))
     if len(value_names) > 1:
         fleet.notes["columns"] = tuple(dict.fromkeys([*known, *map(fold, value_names)]))
@@ -50,8 +62,8 @@ class StoredKeys:
         self._written: dict[str, str] = {}  # only where the two differ
 
     def to_stored(self, batch: Batch) -> Batch:
-        """The batch with the fleet's keys."""
-        if self._names:
+        """The batch with the fleet's keys. A machine's key does not depend on its columns."""
+        if self._names and not batch.channels:
             for key in set(batch.keys.tolist()).difference(self._stored):
                 stored = self._stored[key] = self._find(key)
                 if stored != key:

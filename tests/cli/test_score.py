@@ -71,6 +71,53 @@ def test_detector_options_and_wide_columns():
         assert rows.filter(key=key).select("score", "alarm").rows() == [(v.score, v.alarm) for v in alone]
 
 
+def plant(order=("a", "=b", "c"), rows=slice(None)):
+    """A log of two machines, with a fault in the channel "=b" of the first."""
+    noise = np.random.default_rng(1).normal(0, 1, (2, 1_500)).round(2)
+    frame = pl.DataFrame({"time": TIMES, "a": noise[0], "=b": VALUES, "c": noise[1], "note": 7})
+    both = [frame.with_columns(device=pl.lit("x")), frame.with_columns(pl.col("=b") % 8, device=pl.lit("y"))]
+    frame = pl.concat(both).sort("time", "device")
+    frame[rows].select("time", "device", *order, "note").write_csv("plant.csv")
+    return frame
+
+
+MACHINE = "plant.csv", "--channels", "*", "--exclude", "note"
+
+
+def test_a_machine_has_the_detectors_verdicts_and_names_its_channel():
+    frame = plant()
+    rows = pl.read_ndjson(score(*MACHINE, "--format", "jsonl").stdout_bytes, infer_schema_length=None)
+    for key in "xy":
+        its = frame.filter(device=key)
+        verdicts = MarkovDetector().update_many(its.select("a", "=b", "c"), TIMES)
+        written = rows.filter(key=key)
+        assert written.select("score", "alarm", "channel").rows() == [
+            (v.score, v.alarm, v.channel) for v in verdicts
+        ]
+        assert written["value"].to_list() == [v.channel and its[i, v.channel] for i, v in enumerate(verdicts)]
+    alarms = table(score(*MACHINE, "--alarms-only"))
+    assert ("x", "'=b", VALUES[1_000]) in alarms.select("key", "channel", "value").rows()
+
+
+def test_a_machine_resumes_whatever_the_order_of_its_columns():
+    plant()
+    whole = table(score(*MACHINE))
+    plant(rows=slice(2_000))
+    score(*MACHINE, "--state", "state")
+    plant(("c", "a", "=b"), slice(1_000, None))
+    rest = table(score(*MACHINE, "--state", "state"))
+    assert rest.select("channel", "value", "score").equals(whole[2_000:].select("channel", "value", "score"))
+
+
+@pytest.mark.parametrize("machine", ["a", "*"])
+def test_a_state_holds_machines_or_sensors(machine):
+    plant(rows=slice(20))
+    score("plant.csv", "--channels", machine, "--state", "machines")
+    score("plant.csv", "--value", "c", "--state", "sensors")
+    assert "Give --channels" in score("plant.csv", "--value", "c", "--state", "machines", code=1).stderr
+    assert "Give --value" in score("plant.csv", "--channels", machine, "--state", "sensors", code=1).stderr
+
+
 def test_alarms_only_as_json_lines():
     result = score(log(), "--alarms-only", "--format", "jsonl", "--fail-on-alarm", code=3)
     rows = [json.loads(line) for line in result.stdout.splitlines()]
@@ -151,6 +198,7 @@ def test_a_state_keeps_its_settings_and_its_column():
         ("feed.csv --state absent/state", 1, "writable folder"),
         ("feed.csv --time none --value value --false-alarm-rate 1/d", 1, "needs times"),
         ("words.csv --value value", 1, "no readings"),
+        ("wide.csv --channels *", 1, "cannot be one machine"),
         (".", 1, "only Parquet"),
         ("feed.csv --false-alarm-rate 2", 2, "false_alarm_rate"),
         ("feed.csv --period soon", 2, "period"),
@@ -162,6 +210,7 @@ def test_a_state_keeps_its_settings_and_its_column():
 def test_mistakes(arguments, code, said):
     log()
     log(["1700000000,high\n"], name="words.csv")
+    log(["1," * 2_000 + "1\n"], "time" + "".join(f",c{i}" for i in range(2_000)) + "\n", "wide.csv")
     assert said in score(*arguments.split(), code=code).stderr
 
 

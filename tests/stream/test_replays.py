@@ -280,6 +280,16 @@ def test_rows_of_several_values(clock):
     assert_all_new(complete, changed(complete, values=complete.values + np.array([0, 9])))
 
 
+@pytest.mark.parametrize("clock", ["steady", "none"])
+def test_labels_count_as_values(clock):
+    def states(seed):
+        labels = np.random.default_rng(seed).choice(np.array(["RUN", "IDLE", None]), N)
+        return changed(feed(clock), values=np.full(N, np.nan), labels=labels)
+
+    assert len(learned(states(0), states(0))) == N
+    assert len(learned(states(0), states(1))) == 2 * N
+
+
 def test_a_broker_may_repeat_any_dated_reading_at_any_moment():
     whole = feed("an hour back", 3, levels=10**6)
     inputs = join(whole[:200], whole[150:320]), join(whole[100:], whole[-5:], whole[-1:])

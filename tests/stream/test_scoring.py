@@ -82,3 +82,13 @@ def test_stopping_saves_and_reads_no_further(tmp_path):
     with Fleet(store=tmp_path / "s") as fleet:
         Scorer(fleet, sink := Diary()).run(THIRDS, stop=lambda: sink.times)
     assert unseen(tmp_path / "s") == list(range(100, 300))
+
+
+def test_a_machines_channels_keep_their_names(tmp_path):
+    values = np.column_stack([FEED.values, FEED.values**2])
+    machine = Batch(FEED.keys, FEED.times, values, channels=("flow", "heat"))
+    with Fleet(store=tmp_path / "s") as fleet:
+        Scorer(fleet, Diary()).run([machine[:200]])
+        Scorer(fleet, sink := Diary()).run([machine[100:]])
+        assert fleet["a"].channels == ("flow", "heat")
+    assert sink.times == list(range(200, 300))

@@ -35,17 +35,19 @@ class Notes(Protocol):
 
 def fingerprints(batch: Batch) -> np.ndarray:
     """64 bits for each row, of one value or several. Sorting brings together those of one key and time."""
-    names = batch.keys.tolist()
-    hashes = {name: _hash_key(name) for name in set(names)}
-    # As signed integers, because numpy converts those several times faster.
-    keys = np.fromiter(map(hashes.__getitem__, names), np.int64, len(names)).view(np.uint64)
-    stamps = mix(keys ^ _bits(np.rint(batch.times * 1e6)))
-    return stamps & ~VALUE_BITS | mix(stamps ^ value_bits(batch.values)) & VALUE_BITS
+    stamps = mix(_hashes(batch.keys) ^ _bits(np.rint(batch.times * 1e6)))
+    return stamps & ~VALUE_BITS | mix(stamps ^ value_bits(batch)) & VALUE_BITS
 
 
-def value_bits(values: np.ndarray) -> np.ndarray:
-    """64 bits for each row of values, equal for equal rows."""
-    first, *others = np.atleast_2d(_bits(values).T)
+def value_bits(batch: Batch) -> np.ndarray:
+    """64 bits for each row's values and labels, equal for equal rows in any order of channels."""
+    bits = _bits(batch.values)
+    if batch.labels is not None:
+        labelled = batch.labels.astype(bool)
+        bits[labelled] = _hashes(batch.labels[labelled])
+    if batch.channels:
+        bits = bits[:, np.argsort(batch.channels)]
+    first, *others = np.atleast_2d(bits.T)
     return functools.reduce(lambda bits, column: mix(bits) ^ column, others, first)
 
 
@@ -77,9 +79,16 @@ def _bits(numbers: np.ndarray) -> np.ndarray:
     return np.where(np.isfinite(numbers), numbers + 0.0, np.inf).view(np.uint64)
 
 
+def _hashes(texts: np.ndarray) -> np.ndarray:
+    """64 bits for each text."""
+    cells = texts.tolist()
+    distinct = {text: _hash(text) for text in set(cells)}
+    return np.fromiter(map(distinct.__getitem__, cells), np.int64, len(cells)).view(np.uint64)
+
+
 @functools.lru_cache(2**17)
-def _hash_key(key: str) -> int:
-    return int.from_bytes(hashlib.blake2b(key.encode(), digest_size=8).digest(), signed=True)
+def _hash(text: str) -> int:
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), signed=True)
 
 
 class Ring:

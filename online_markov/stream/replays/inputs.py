@@ -94,7 +94,7 @@ class RepeatedInputs:
         if len(batch):
             prints = fingerprints(batch)
             # A new date is as much a change as a new value.
-            values = np.where(is_date(batch.times), prints, value_bits(batch.values))
+            values = np.where(is_date(batch.times), prints, value_bits(batch))
             for key, rows in group(batch.keys, len(batch)):
                 self._compare(key, prints[rows], values[rows])
         if self._undecided and self._keeps_pace(len(batch)):

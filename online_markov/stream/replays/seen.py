@@ -84,12 +84,12 @@ class Seen:
             rivals[order] = at_time - copies
         if (disputed := rivals > 0).any():
             its = batch[disputed]
-            blanks = fingerprints(dataclasses.replace(its, values=its.values * np.nan))
+            blanks = fingerprints(dataclasses.replace(its, values=its.values * np.nan, labels=None))
             rivals[disputed] = np.where(
                 blanks == prints[disputed], 0, rivals[disputed] - self._copies(blanks)
             )
         resent = self._resent(prints, batch.packets) if match.any() else np.zeros(len(batch), bool)
-        return Rows(batch.times, value_bits(batch.values), prints, match, time_seen, rivals, resent)
+        return Rows(batch.times, value_bits(batch), prints, match, time_seen, rivals, resent)
 
     def add(self, prints: np.ndarray, learned: np.ndarray, packets: np.ndarray | None) -> None:
         """Keep the fingerprints in the mask `learned`, and the packet number of every delivery."""
