@@ -4,9 +4,6 @@ With `--screenshot`, it remakes docs/img/report.png instead. Both need Chromium 
 """
 
 import argparse
-import os
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -15,9 +12,15 @@ import numpy as np
 import polars as pl
 from scipy.signal import lfilter
 
+from benchmarks.command import run
 from tests.plot import browser
 
-CASES = (1_000, 1), (1_000_000, 1), (3_000_000, 1), (1_000_000, 5_000)  # rows, sensors
+# Each case is a number of sensors, the options, and numbers of rows that grow tenfold.
+CASES = [
+    (1, [], [10_000, 100_000, 1_000_000, 10_000_000]),
+    (5_000, ["--key", "sensor"], [100_000, 1_000_000]),
+    (100, ["--key", "sensor", "--false-alarm-rate", "0.01"], [300_000, 3_000_000]),  # the most incidents
+]
 START = np.datetime64("2025-03-03T00:00:00", "ms")
 
 
@@ -30,51 +33,42 @@ def write_log(path, rows, sensors):
     pl.DataFrame(columns | ({"sensor": row % sensors} if sensors > 1 else {})).write_csv(path)
 
 
-def run(*arguments):
-    """A command's seconds, CPU seconds and peak megabytes."""
-    command, start = [sys.executable, "-m", "online_markov.cli", *arguments], time.perf_counter()
-    child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    assert status == 0, command
-    megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
-    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, megabytes
-
-
 def measure(folder, chromium):
-    log, page = folder / "log.csv", folder / "report.html"
+    log = folder / "log.csv"
+    page = folder / "report.html"
     write_log(log, 1_000, 1)
     run("report", log, "--out", page)  # compiles
-    for rows, sensors in CASES:
-        # In a process of its own, because a child's peak memory starts from its parent's.
-        code = f"from benchmarks.report import write_log; write_log({str(log)!r}, {rows}, {sensors})"
-        subprocess.run([sys.executable, "-c", code], check=True)
-        keys = ["--key", "sensor"] * (sensors > 1)
-        seconds, cpu, megabytes = run("report", log, "--out", page, *keys)
-        _, score_cpu, _ = run("score", log, *keys)
-        start = time.perf_counter()
-        browser.open_report(chromium, page)
-        opened = time.perf_counter() - start
-        redrawn = chromium.execute_script(
-            "const start = performance.now(); return zoom().then(() => performance.now() - start)"
-        )
-        print(
-            f"{rows:>9,} rows, {sensors:>5,} sensors: made in {seconds:.1f} s ({cpu:.1f} s of CPU, "
-            f"{cpu / score_cpu:.1f}x that of `score`) and {megabytes:.0f} MB; a page of "
-            f"{page.stat().st_size / 1e6:.1f} MB, open in {opened:.1f} s, redrawn in {redrawn:.0f} ms",
-            flush=True,
-        )
+    for sensors, options, sizes in CASES:
+        print(f"{sensors:,} sensor(s) {' '.join(options)}")
+        last_cpu = None
+        for rows in sizes:
+            write_log(log, rows, sensors)
+            seconds, cpu, megabytes = run("report", log, "--out", page, *options)
+            growth = f", {cpu / last_cpu:.1f}× that for a tenth of them" if last_cpu else ""
+            last_cpu = cpu
+            start = time.perf_counter()
+            browser.open_report(chromium, page)
+            opened = time.perf_counter() - start
+            print(
+                f"{rows:>12,} rows: {seconds:.1f} s ({cpu:.1f} s of CPU{growth}) and {megabytes:.0f} MB; "
+                f"a page of {page.stat().st_size / 1e6:.1f} MB, open in {opened:.1f} s",
+                flush=True,
+            )
 
 
 def screenshot(folder, chromium):
     """A simulated week of a boiler's temperature, with three faults."""
     from PIL import Image
 
-    step, rng = np.arange(2_016), np.random.default_rng(3)
+    step = np.arange(2_016)
+    rng = np.random.default_rng(3)
     values = 70 + 2 * np.sin(2 * np.pi * step / 288) + lfilter([1], [1, -0.7], rng.normal(0, 0.4, len(step)))
     values[1_250] += 7
     values[750:830] = values[750]
     values[1_720:] -= 6
-    log, page, picture = folder / "boiler.csv", folder / "report.html", folder / "report.png"
+    log = folder / "boiler.csv"
+    page = folder / "report.html"
+    picture = folder / "report.png"
     times = START + step * np.timedelta64(5, "m")
     pl.DataFrame({"time": times, "Supply temperature": values.round(2)}).write_csv(log)
     run("report", log, "--out", page)

@@ -2,12 +2,19 @@
 
 import contextlib
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from online_markov.cli import options
 from online_markov.cli.errors import say
 from online_markov.io.base import InputError, ReadOptions
+
+if TYPE_CHECKING:
+    from online_markov.detect.detector import MarkovDetector
+    from online_markov.io.log import Log
+    from online_markov.plot.report.chance import Rules
+    from online_markov.plot.report.page import About
 
 
 @click.command()
@@ -34,15 +41,7 @@ def report(file: str, out: Path, reading: ReadOptions, settings: options.Setting
       online-markov report plant.csv --value temp --value flow --out plant.html
       online-markov report export.csv --key device --false-alarm-rate 1/30d --out fleet.html
     """
-    # Checked now, as the run may be long. The suffix also keeps `--out *.csv` from replacing a log.
-    if out.suffix.lower() not in (".html", ".htm"):
-        raise click.BadParameter("the name must end in .html", param_hint="--out")
-    if not out.parent.is_dir():
-        raise click.BadParameter(
-            f"there is no folder {click.format_filename(out.parent)}", param_hint="--out"
-        )
-    if out.exists() and Path(file).exists() and out.samefile(file):
-        raise click.BadParameter("that is the log itself", param_hint="--out")
+    _require_page_path(out, file)
     try:
         import online_markov.plot  # noqa: F401
     except ModuleNotFoundError as error:
@@ -52,13 +51,14 @@ def report(file: str, out: Path, reading: ReadOptions, settings: options.Setting
         raise click.UsageError("a report has one chart for each sensor, so give --value, not --channels")
 
     from online_markov.cli import running
+    from online_markov.density.estimator import TransitionDensity
     from online_markov.io.log import Log
-    from online_markov.plot.page import About, render
-    from online_markov.plot.recording import Recording
+    from online_markov.plot.report.page import render
+    from online_markov.plot.report.recording import Recording
     from online_markov.state import write_atomically
     from online_markov.stream.scoring import Scorer
 
-    with Log(file, reading) as log, running.open_fleet(settings) as fleet, Recording() as recording:
+    with Log(file, reading) as log, running.open_fleet(settings) as fleet, Recording(log.timed) as recording:
         running.require_fit(log, fleet)
         scorer = Scorer(fleet, recording, band=True)
         with contextlib.closing(running.batches(log)) as batches:
@@ -66,14 +66,40 @@ def report(file: str, out: Path, reading: ReadOptions, settings: options.Setting
         running.summarise(log, scorer)
         if scorer.readings == scorer.missing:
             raise InputError(f"{log.name}: there are no readings in it")
-
-        title = Path(log.name).name  # a page gets passed on, so it does not tell the folder
-        given = settings.detector | ({"shared_by": settings.shared_by} if settings.shared_by else {})
-        chosen = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in given.items())
-        notes = [title + log.describe().removeprefix(log.name), *log.tally.lines()]
-        notes.append(f"online-markov report, with {chosen or 'the default settings'}")
-        about = About(title, "" if log.keyed else log.value_names[0] or "Readings", log.timed, log.utc, notes)
-        # A rate per time becomes a different rate per reading for each sensor.
-        keys = list(recording.names)[: None if isinstance(fleet.model.false_alarm_rate, str) else 1]
-        write_atomically(out, render(recording, [fleet[key].threshold for key in keys], about))
+        recording.finish()
+        page = render(recording, lambda key: _rules(fleet[key]), _about(log, settings), TransitionDensity)
+        write_atomically(out, page)
     say(f"Wrote {click.format_filename(out)}. Open it in a browser.")
+
+
+def _require_page_path(out: Path, file: str) -> None:
+    """Refuse a bad `--out` now, since the run may be long."""
+    if out.suffix.lower() not in (".html", ".htm"):  # this also keeps `--out *.csv` from replacing a log
+        raise click.BadParameter("the name must end in .html", param_hint="--out")
+    if not out.parent.is_dir():
+        folder = click.format_filename(out.parent)
+        raise click.BadParameter(f"there is no folder {folder}", param_hint="--out")
+    if out.exists() and Path(file).exists() and out.samefile(file):
+        raise click.BadParameter("that is the log itself", param_hint="--out")
+
+
+def _rules(detector: "MarkovDetector") -> "Rules":
+    from online_markov.plot.report.chance import Rules
+
+    return Rules(detector.threshold, detector.direction, detector.min_deviation)
+
+
+def _about(log: "Log", settings: options.Settings) -> "About":
+    """What the page says of the log and the options. A page gets passed on, so it names no folder."""
+    from online_markov.plot.report.page import About
+
+    title = Path(log.name).name
+    given = settings.detector | ({"shared_by": settings.shared_by} if settings.shared_by else {})
+    chosen = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in given.items())
+    notes = [
+        title + log.describe().removeprefix(log.name),
+        *log.tally.lines(),
+        f"online-markov report, with {chosen or 'the default settings'}",
+    ]
+    lone_name = "" if log.keyed else log.value_names[0] or "Readings"
+    return About(title, lone_name, "UTC" if log.utc else "", notes)

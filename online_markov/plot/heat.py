@@ -1,46 +1,43 @@
 """The learned transition density as a heat map."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from online_markov.density.estimator import TransitionDensity
-from online_markov.plot import words
-from online_markov.plot.figures import BLUE, INK, Figure, axis, bulk, figure
+from online_markov.plot import style, words
+from online_markov.plot.style import BLUE, BLUES, GREY, INK, PAPER, Figure
 
-_COLOURS = [[0, "#ffffff"], [0.01, "#eef4fb"], [0.08, "#bcd5ef"], [0.3, "#5f9bd6"], [0.6, BLUE], [1, INK]]
-_CELLS = 80
+if TYPE_CHECKING:
+    from online_markov.density.estimator import TransitionDensity
+
+# The colours change fastest at low densities, so that the tails show.
+_COLOUR_STOPS = (0, 0.01, 0.08, 0.3, 0.6, 1)
+_COLOURS = (PAPER, *BLUES, BLUE, INK)
+_DARKEST = 0.8  # this quantile of the columns' peaks gets the darkest colour, so one sharp peak dims nothing
+_CELLS = 80  # along each axis
 _THIN = 0.08  # of the readings' range: a narrower forecast would be a mere diagonal line
+_TAIL = 1e-3  # the share of readings left off each end of the horizontal axis
+_PROBES = 11  # readings across that axis at which the size of the next move is measured
 
 
-def heat_map(model: TransitionDensity, change: bool | None = None) -> Figure:
+def heat_map(model: "TransitionDensity", change: bool | None = None) -> Figure:
     """Each column is the density of the next reading, or of the `change` to it, given the reading now."""
     if not model.n:
         raise ValueError("the model has learned no pair yet, so there is nothing to plot")
-    overall, tail = model.predict_one(np.nan), min(max(1e-3, 1.5 / model.n), 0.25)
-    low, high = bulk(overall.ppf(np.linspace(tail, 1 - tail, 201)), 0.04)
-    across = np.linspace(low, high, 13)[1:-1].tolist()
-    moves = np.array([model.predict_one(x).ppf([0.02, 0.1, 0.9, 0.98]) - x for x in across])
-    furthest_down, down, up, furthest_up = np.quantile(moves, 0.5, axis=0)
+    low, high = _readings_range(model)
+    furthest_down, down, up, furthest_up = _usual_moves(model, low, high)
     if change is None:
         change = bool(up - down < _THIN * (high - low))
+    if change:
+        reach = 1.5 * max(-furthest_down, furthest_up)
+        x_edges = np.linspace(low, high, _CELLS // 2 + 1)
+        y_edges = np.linspace(-reach, reach, _CELLS + 1)
+    else:
+        x_edges = y_edges = np.linspace(low, high, _CELLS + 1)
+    heights = _heights(model, x_edges, y_edges, change)
 
-    # Each cell is a mean, taken where its column's readings lie, so that no narrow peak is missed.
-    columns, within = (_CELLS // 2, np.array([0.2, 0.5, 0.8])) if change else (_CELLS, np.array([0.5]))
-    reach = 1.5 * max(-furthest_down, furthest_up)
-    x_edges = np.linspace(low, high, columns + 1)
-    y_edges = np.linspace(-reach, reach, _CELLS + 1) if change else x_edges
-    below = overall.cdf(x_edges)
-    shares = np.diff(below)
-    seen = np.flatnonzero(shares >= min(0.5 / model.n, shares.max()))
-    starts = overall.ppf((below[seen, None] + within * shares[seen, None]).clip(0, 1)).clip(low, high)
-    heights = np.full((_CELLS, columns), np.nan)
-    for column, points in zip(seen, starts.tolist(), strict=True):
-        below = np.mean([model.predict_one(x).cdf(y_edges + x * change) for x in points], axis=0)
-        heights[:, column] = np.diff(below) / (y_edges[1] - y_edges[0])
-
-    name = "Reading" if model.on is None else words.label(model.on)
-    now = f"{name} now" if model.given is None else words.label(model.given)
-    later = "next reading" if model.lag == 1 else f"reading {model.lag:,} steps later"
-    top = float(np.quantile(heights[:, seen].max(axis=0), 0.8))
+    peaks = heights.max(axis=0)
+    top = float(np.nanquantile(peaks, _DARKEST))
     move = "by" if change else "to"
     trace = {
         "type": "heatmap",
@@ -49,7 +46,7 @@ def heat_map(model: TransitionDensity, change: bool | None = None) -> Figure:
         "z": heights,
         "zmin": 0,
         "zmax": top,
-        "colorscale": _COLOURS,
+        "colorscale": [list(stop) for stop in zip(_COLOUR_STOPS, _COLOURS, strict=True)],
         "colorbar": {
             "thickness": 10,
             "outlinewidth": 0,
@@ -59,6 +56,44 @@ def heat_map(model: TransitionDensity, change: bool | None = None) -> Figure:
         "hoverongaps": False,
         "hovertemplate": f"from %{{x}} {move} %{{y}}<br>density %{{z:.2~g}}<extra></extra>",
     }
-    frame = {"showgrid": False, "showline": True, "linecolor": "#c9cfd6", "ticks": "outside"}
+    name = "Reading" if model.on is None else words.label(model.on)
+    now = f"{name} now" if model.given is None else words.label(model.given)
+    later = "next reading" if model.lag == 1 else f"reading {model.lag:,} steps later"
     y_title = f"Change to the {later}" if change else later.capitalize()
-    return figure([trace], axis(now, **frame), axis(y_title, **frame))
+    frame = {"showgrid": False, "showline": True, "linecolor": GREY, "ticks": "outside", "tickcolor": GREY}
+    return style.figure([trace], style.axis(now, **frame), style.axis(y_title, **frame))
+
+
+def _readings_range(model: "TransitionDensity") -> list[float]:
+    """The range of the readings, without the single most extreme at each end, and without wild ones."""
+    overall = model.predict_one(np.nan)
+    tail = np.clip(1.5 / model.n, _TAIL, 0.25)
+    return style.bulk(overall.ppf(np.linspace(tail, 1 - tail, 201)), 0.04)
+
+
+def _usual_moves(model: "TransitionDensity", low: float, high: float) -> np.ndarray:
+    """The 2%, 10%, 90% and 98% quantiles of the change to the next reading: their medians over the range."""
+    probes = np.linspace(low, high, _PROBES + 2)[1:-1].tolist()
+    return np.median([model.predict_one(x).ppf([0.02, 0.1, 0.9, 0.98]) - x for x in probes], axis=0)
+
+
+def _heights(
+    model: "TransitionDensity", x_edges: np.ndarray, y_edges: np.ndarray, change: bool
+) -> np.ndarray:
+    """The mean density in each cell. Columns that hold less than half a reading are NaN.
+
+    A column is worked out where its readings lie, not at its middle, so that no narrow peak is missed.
+    """
+    overall = model.predict_one(np.nan)
+    below = overall.cdf(x_edges)
+    shares = np.diff(below)
+    within = np.array([0.2, 0.5, 0.8] if change else [0.5])  # quantiles of the column's readings
+    seen = np.flatnonzero(shares >= min(0.5 / model.n, shares.max()))
+    quantiles = (below[seen, None] + within * shares[seen, None]).clip(0, 1)
+    readings = overall.ppf(quantiles).clip(x_edges[0], x_edges[-1])
+
+    heights = np.full((len(y_edges) - 1, len(shares)), np.nan)
+    for column, xs in zip(seen, readings.tolist(), strict=True):
+        cdf = np.mean([model.predict_one(x).cdf(y_edges + x if change else y_edges) for x in xs], axis=0)
+        heights[:, column] = np.diff(cdf) / (y_edges[1] - y_edges[0])
+    return heights

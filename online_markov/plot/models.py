@@ -2,28 +2,34 @@
 
 import heapq
 import reprlib
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import plotly.graph_objects as go
 
 from online_markov._core.inputs import as_readings, as_times
-from online_markov.detect.verdict import Incident, Verdicts
-from online_markov.plot import figures, words
-from online_markov.plot.figures import BAND, BLUE, RED, axis, figure
-from online_markov.plot.series import Series, as_rows
+from online_markov.plot import chart, style, words
+from online_markov.plot.feed import Feed, as_rows
+from online_markov.plot.heat import heat_map
+from online_markov.plot.history import Episode, History
+from online_markov.plot.style import BAND, BLUE, RED, Trace, axis, figure
 
 if TYPE_CHECKING:
     from online_markov import Fleet, MarkovDetector, MarkovForecaster, TransitionDensity
+    from online_markov.detect.verdict import Incident, Verdicts
 
-_POINTS, _INCIDENTS = 20_000, 1_000
-_FANS = {0.99: "#e3edf8", 0.9: "#bcd5ef", 0.5: "#86b2e0"}
+_POINTS = 20_000  # in a figure; a browser draws many more only slowly
+_INCIDENTS = 1_000  # marked in a figure
+_STACKED = 8  # channels; more would not fit on a screen
+_CAPTIONS = 8  # the worst incidents have their reasons written above them
+_CAPTION_WIDTH = 0.12  # of the time axis
+_FANS = {0.99: "#e3edf8", 0.9: "#bcd5ef", 0.5: "#86b2e0"}  # the colour of each forecast band
+_BAR_HEIGHT = 22  # pixels
 
 
 def density(model: "TransitionDensity", change: bool | None) -> go.Figure:
-    from online_markov.plot.heat import heat_map
-
+    """The transition density as a heat map."""
     return go.Figure(heat_map(model, change))
 
 
@@ -33,25 +39,13 @@ def forecast(model: "MarkovForecaster", horizon: int, xs: Any) -> go.Figure:
     if not ahead:
         raise ValueError(f"horizon must be at least 1, not {horizon!r}")
     steps = np.arange(1, len(ahead) + 1)
-    edges = np.column_stack([steps - 0.5, steps + 0.5]).ravel()  # flat over each step, so that one shows too
-    traces: list[dict[str, Any]] = []
-    for level, colour in _FANS.items():
-        low, high = np.array([one.interval(level) for one in ahead]).T.repeat(2, axis=1)
-        look = {
-            "x": edges,
-            "mode": "lines",
-            "line": {"width": 0},
-            "name": f"{level:.0%}",
-            "legendgroup": colour,
-        }
-        traces += [
-            {"y": low, "showlegend": False, **look},
-            {"y": high, "fill": "tonexty", "fillcolor": colour, **look},
-        ]
+    traces = [trace for level in _FANS for trace in _fan(ahead, steps, level)]
     medians = [one.ppf(0.5) for one in ahead]
     traces.append({"name": "Median", "x": steps, "y": medians, "line": {"color": BLUE}})
-    first, (bottom, top) = ahead[0], ahead[0].interval(0.995)
-    points = np.union1d(np.linspace(bottom, top, 300), first.ppf(np.linspace(0.01, 0.99, 200)))
+
+    # Evenly spaced points draw the tails, and quantiles catch any narrow peak.
+    first = ahead[0]
+    points = np.union1d(np.linspace(*first.interval(0.995), 300), first.ppf(np.linspace(0.01, 0.99, 200)))
     look = {"mode": "lines", "fill": "tozerox", "fillcolor": BAND, "line": {"color": BLUE}, "xaxis": "x2"}
     traces.append({"name": "Next reading", "x": first.pdf(points), "y": points, "showlegend": False, **look})
     left = axis("Density of the next reading", domain=[0, 0.25], rangemode="tozero", nticks=3)
@@ -59,28 +53,99 @@ def forecast(model: "MarkovForecaster", horizon: int, xs: Any) -> go.Figure:
     return go.Figure(figure(traces, right, axis("Reading", anchor="x2"), xaxis2=left))
 
 
-def verdicts(judged: Verdicts, values: Any, t: Any, name: Hashable) -> go.Figure:
-    readings = as_readings(values)
-    if len(readings) != len(judged):
-        raise ValueError(f"there are {len(judged)} verdicts but {len(readings)} readings")
-    timed = t is not None
-    rows = as_rows(as_times(t, len(readings)) if timed else np.arange(len(readings)), readings, judged)
-    if len(judged.channels) > 1:
-        if name not in judged.channels:
-            raise ValueError(
-                f"say which channel these readings are: name= one of {reprlib.repr(judged.channels)}"
-            )
-        others = judged.records["channel"] != judged.channels.index(name)
-        rows["low"][others] = rows["high"][others] = np.nan  # a verdict's band is that of its oddest channel
-    band = len(judged.channels) == 1 and np.isfinite(rows["low"][~rows["alarm"]]).any()
-    # Verdicts do not carry their detector's threshold, but no alarm lies above it.
-    series = Series(lambda: [rows], rows["p_value"][rows["alarm"]].max(initial=0), _POINTS, _INCIDENTS)
-    drawn = figures.readings(series, timed, "" if name is None else str(name), band=bool(band))
-    x, columns = words.on_axis(series.rows["x"], timed), figures.columns(series)
-    for trace in drawn["data"]:
-        if "meta" in trace:
-            trace.update(x=x, y=columns[trace["meta"]])
+def _fan(ahead: list[Any], steps: np.ndarray, level: float) -> list[Trace]:
+    """One band of a forecast. It is flat over each step, so that a single step shows too."""
+    low, high = np.array([one.interval(level) for one in ahead]).T.repeat(2, axis=1)
+    look = {
+        "x": np.column_stack([steps - 0.5, steps + 0.5]).ravel(),
+        "mode": "lines",
+        "line": {"width": 0},
+        "name": f"{level:.0%}",
+        "legendgroup": f"{level:.0%}",
+    }
+    return [
+        {"y": low, "showlegend": False, **look},
+        {"y": high, "fill": "tonexty", "fillcolor": _FANS[level], **look},
+    ]
+
+
+def verdicts(judged: "Verdicts", values: Any, t: Any, name: Hashable) -> go.Figure:
+    """The report's chart, for readings and their verdicts."""
+    columns = _columns(judged, values, name)
+    feed = _feed(judged, columns, _times(values, t), name)
+    history = History(feed, _INCIDENTS)
+    # The channels with the worst incidents come first.
+    in_order = dict.fromkeys([*(one.channel for one in history.incidents), *columns])
+    channels = [channel for channel in in_order if channel in columns][:_STACKED]
+    drawn = chart.chart(history, channels, _POINTS // len(channels)).filled(feed.timed)
+    layout = drawn["layout"]
+    layout["annotations"] += _captions(history.incidents, feed)
+    if not feed.is_machine:
+        layout["yaxis2"]["title"] = {"text": words.label(feed.channels[0])}
+    if len(channels) < len(columns):
+        layout["xaxis"]["title"]["text"] += (
+            f"<br>{len(channels)} of {len(columns)} channels; pick another with name="
+        )
     return go.Figure(drawn)
+
+
+def _columns(judged: "Verdicts", values: Any, name: Hashable) -> dict[int, np.ndarray]:
+    """The readings to draw, by their channels' places among those of the verdicts."""
+    channels = judged.channels
+    if isinstance(values, np.ndarray) and values.ndim == 2:
+        values = dict(enumerate(values.T))
+    is_frame = isinstance(values, Mapping) or hasattr(values, "columns")
+    if len(channels) > 1 and name not in channels and not (is_frame and name is None):
+        raise ValueError(f"say which channel these readings are: name= one of {reprlib.repr(channels)}")
+    if not is_frame:
+        return {channels.index(name) if len(channels) > 1 else 0: as_readings(values)}
+
+    given = list(values if isinstance(values, Mapping) else getattr(values, "column_names", values.columns))
+    wanted: dict[int, Hashable]
+    if channels == (None,):  # bare numbers were judged, so their column has to be named or alone
+        wanted = {0: given[0] if len(given) == 1 else name}
+    else:
+        wanted = {i: one for i, one in enumerate(channels) if name not in channels or one == name}
+    columns = {i: as_readings(values[one], f"column {one!r}") for i, one in wanted.items() if one in given}
+    if not columns:
+        advice = "pick one with name=" if channels == (None,) else f"none is among {reprlib.repr(channels)}"
+        raise ValueError(f"the columns are {reprlib.repr(given)}; {advice}")
+    return columns
+
+
+def _times(values: Any, t: Any) -> Any:
+    """The times: `t`, or the column that it names, or else a pandas index of times."""
+    if isinstance(t, str) and (isinstance(values, Mapping) or hasattr(values, "columns")):
+        return values[t]
+    index = getattr(values, "index", None)
+    return index if t is None and getattr(getattr(index, "dtype", None), "kind", "") == "M" else t
+
+
+def _feed(judged: "Verdicts", columns: dict[int, np.ndarray], t: Any, name: Hashable) -> Feed:
+    table = np.full((len(judged), len(judged.channels)), np.nan)
+    for channel, readings in columns.items():
+        if len(readings) != len(judged):
+            raise ValueError(f"there are {len(judged)} verdicts but {len(readings)} readings")
+        table[:, channel] = readings
+    rows = as_rows(np.arange(len(judged)) if t is None else as_times(t, len(judged)), table, judged)
+    first, last = style.bulk(rows["x"][np.isfinite(rows["x"])], margin=0)
+    names = ["Reading" if one is None else str(one) for one in judged.channels]
+    if len(names) == 1 and name is not None:
+        names = [str(name)]
+    # Verdicts do not carry their detector's threshold, but no alarm lies above it.
+    threshold = rows["p_value"][rows["alarm"]].max(initial=0)
+    return Feed(names, lambda: [rows], t is not None, (first, last), threshold)
+
+
+def _captions(incidents: list[Episode], feed: Feed) -> list[dict[str, Any]]:
+    """The reasons of the worst few incidents, where they will not overlap."""
+    width = _CAPTION_WIDTH * (feed.span[1] - feed.span[0])
+    chosen: list[Episode] = []
+    for incident in incidents[:_CAPTIONS]:
+        if all(abs(incident.start - other.start) > width for other in chosen):
+            chosen.append(incident)
+    look = {"y": 1, "yref": "paper", "yanchor": "top", "showarrow": False, "font": {"color": RED, "size": 11}}
+    return [{"x": style.on_axis(one.start, feed.timed).item(), "text": one.reason, **look} for one in chosen]
 
 
 def detector(model: "MarkovDetector") -> go.Figure:
@@ -93,7 +158,7 @@ def detector(model: "MarkovDetector") -> go.Figure:
         traces.append(
             {
                 "name": reason,
-                "x": words.on_axis([one.start_time if timed else one.start for one in alike], timed),
+                "x": style.on_axis([one.start_time if timed else one.start for one in alike], timed),
                 "y": [one.score for one in alike],
                 "text": [_describe(one) for one in alike],
                 "mode": "markers",
@@ -101,8 +166,9 @@ def detector(model: "MarkovDetector") -> go.Figure:
                 "hovertemplate": "%{text}<extra></extra>",
             }
         )
-    y = axis("Severity", rangemode="tozero")
-    return go.Figure(figure(traces, figures.time_axis(timed), y, showlegend=True, **_unless(incidents)))
+    severity = axis("Severity", rangemode="tozero")
+    layout = {"showlegend": True, "annotations": _note_if_none(incidents)}
+    return go.Figure(figure(traces, style.time_axis(timed), severity, **layout))
 
 
 def fleet(sensors: "Fleet", top: int) -> go.Figure:
@@ -111,8 +177,8 @@ def fleet(sensors: "Fleet", top: int) -> go.Figure:
         raise ValueError(f"top must be a whole number from 1, not {top!r}")
     found = ((key, sensors[key].incidents) for key in list(sensors))
     each = ((key, max(incidents, key=lambda one: one.score)) for key, incidents in found if incidents)
-    worst: list[tuple[Hashable, Incident]] = heapq.nlargest(top, each, key=lambda pair: pair[1].score)
-    places = list(range(len(worst)))  # not the names, which may look alike once shortened
+    worst = heapq.nlargest(top, each, key=lambda pair: pair[1].score)
+    places = list(range(len(worst)))  # not the names, since the keys 7 and "7" would share a bar
     bars = {
         "type": "bar",
         "orientation": "h",
@@ -123,21 +189,19 @@ def fleet(sensors: "Fleet", top: int) -> go.Figure:
         "hovertemplate": "%{hovertext}<extra></extra>",
         "marker": {"color": RED},
     }
-    names = axis("", tickvals=places, ticktext=[words.label(key) for key, _ in worst], autorange="reversed")
-    height = max(240, 100 + 22 * len(worst))
-    return go.Figure(
-        figure([bars], axis("Severity of the worst incident"), names, height=height, **_unless(worst))
-    )
+    names = axis("", tickvals=places, ticktext=words.labels(key for key, _ in worst), autorange="reversed")
+    layout = {"height": max(240, 100 + _BAR_HEIGHT * len(worst)), "annotations": _note_if_none(worst)}
+    return go.Figure(figure([bars], axis("Severity of the worst incident"), names, **layout))
 
 
-def _describe(incident: Incident) -> str:
+def _describe(incident: "Incident") -> str:
     timed = bool(np.isfinite(incident.start_time))
     start = words.when(incident.start_time, True) if timed else f"reading {incident.start:,}"
     channel = "" if incident.channel is None else f" in {words.label(incident.channel)}"
     return f"Incident {incident.number}: {incident.reason}{channel}<br>from {start}"
 
 
-def _unless(incidents: list[Any]) -> dict[str, Any]:
+def _note_if_none(incidents: list[Any]) -> list[dict[str, Any]]:
     note = {
         "text": "No incidents",
         "showarrow": False,
@@ -145,4 +209,4 @@ def _unless(incidents: list[Any]) -> dict[str, Any]:
         "yref": "paper",
         "font": {"size": 18},
     }
-    return {} if incidents else {"annotations": [note]}
+    return [] if incidents else [note]

@@ -37,21 +37,63 @@ def chromium(logs=("browser",)):
         yield browser
 
 
-def resize(browser, width, height):
-    size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+def resize(browser, width, height, phone=False):
+    size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": phone}
     browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+    browser.execute_cdp_cmd("Emulation.setTouchEmulationEnabled", {"enabled": phone})
+
+
+def set_colour_scheme(browser, scheme):
+    features = [{"name": "prefers-color-scheme", "value": scheme}]
+    browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})
+
+
+def evaluate(browser, expression):
+    return browser.execute_script(f"return {expression}")
 
 
 def wait(browser, expression):
-    WebDriverWait(browser, 30, 0.02).until(lambda _: browser.execute_script(f"return {expression}"))
+    WebDriverWait(browser, 60, 0.02).until(lambda _: evaluate(browser, expression), expression)
 
 
-def open_report(browser, path):
-    browser.get(Path(path).resolve().as_uri())
+def settle(browser):
+    """Wait until the page shows what its address names."""
     wait(browser, "document.body.ariaBusy === 'false'")
+
+
+def open_report(browser, path, view=""):
+    browser.get("about:blank")  # or else an address that differs only in its view would not load afresh
+    browser.get(Path(path).resolve().as_uri() + view)
+    settle(browser)
+
+
+def find(browser, selector):
+    return browser.find_elements("css selector", selector)
+
+
+def texts(browser, selector):
+    """The text of each element that matches, and is on show."""
+    script = "return [...document.querySelectorAll(arguments[0])].filter((one) => one.checkVisibility())"
+    return browser.execute_script(script + ".map((one) => one.textContent)", selector)
+
+
+def column(browser, table, heading):
+    return texts(browser, f'#{table} td[data-heading="{heading}"]')
+
+
+def click(browser, selector, text=None):
+    """Click the first element that matches, and has this text if one is given."""
+    script = (
+        "return [...document.querySelectorAll(arguments[0])]"
+        ".find((one) => arguments[1] === null || one.textContent === arguments[1])"
+    )
+    target = browser.execute_script(script, selector, text)
+    browser.execute_script("arguments[0].scrollIntoView({block: 'center'})", target)
+    target.click()
+    settle(browser)
 
 
 def photograph(browser, path, width=1280):
     """Save the whole page as a PNG."""
-    resize(browser, width, browser.execute_script("return document.body.offsetHeight"))
+    resize(browser, width, evaluate(browser, "document.body.offsetHeight"))
     browser.save_screenshot(path)

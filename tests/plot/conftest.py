@@ -1,9 +1,13 @@
+import json
+
+import numpy as np
 import polars as pl
 import pytest
 from click.testing import CliRunner
 
 from online_markov.cli import main
 from tests import needs
+from tests.plot import logs
 
 
 @pytest.fixture(scope="session")
@@ -20,3 +24,43 @@ def make(tmp_path_factory):
         return folder / "page.html"
 
     return make
+
+
+@pytest.fixture(scope="session")
+def plant(make):
+    """A page of several sensors, with faults and outages."""
+    columns = logs.long_form(logs.plant())
+    kept = ~((columns["sensor"] == "absent rows") & np.isnan(columns["value"]))
+    columns = {name: values[kept] for name, values in columns.items()}
+    return make(columns, "--false-alarm-rate", "1e-6", name="plant.csv")
+
+
+@pytest.fixture(scope="package")
+def session():
+    needs.extra("test", "selenium")
+    from tests.plot import browser
+
+    needs.program(*browser.CHROMIUM)
+    needs.program("chromedriver")
+    with browser.chromium(logs=("browser", "performance")) as chromium:
+        chromium.execute_cdp_cmd("Emulation.setTimezoneOverride", {"timezoneId": "America/New_York"})
+        yield chromium
+
+
+@pytest.fixture
+def browser(session):
+    """A desktop browser. It fails a test whose page logs an error, or asks for anything but itself."""
+    from tests.plot.browser import resize, set_colour_scheme
+
+    resize(session, 1280, 1000)
+    set_colour_scheme(session, "light")
+    session.get_log("performance")
+    yield session
+    assert [entry for entry in session.get_log("browser") if entry["level"] == "SEVERE"] == []
+    events = [json.loads(entry["message"])["message"] for entry in session.get_log("performance")]
+    requests = [one["params"]["request"] for one in events if one["method"] == "Network.requestWillBeSent"]
+    assert requests
+    for request in requests:
+        assert request["url"].startswith(("data:", "blob:", "chrome")) or request["url"].endswith(
+            "/page.html"
+        )

@@ -1,6 +1,5 @@
 """`report` as a user runs it, and the data in its page."""
 
-import json
 import re
 import subprocess
 import sys
@@ -11,70 +10,125 @@ from click.testing import CliRunner
 
 from online_markov import MarkovDetector
 from online_markov.cli import main
-from tests import needs
+from online_markov.detect.verdict import REASONS
+from tests import needs, processes
+from tests.plot import logs
+from tests.plot.logs import blocks
 
 needs.extra("plot", "plotly")
+
+from online_markov.plot import words  # noqa: E402
+from online_markov.plot.report import page  # noqa: E402
+from online_markov.plot.report.chance import comparison  # noqa: E402
 
 TIMES = 1_700_000_000 + 60 * np.arange(1_500)
 VALUES = np.random.default_rng(0).normal(20, 0.5, 1_500).round(2) + 15 * (np.arange(1_500) == 1_000)
 LOG = "time,value\n" + "".join(f"{t},{x}\n" for t, x in zip(TIMES, VALUES, strict=True))
 
 
-def blocks(page):
-    text = page.read_text("utf-8")
-    return [json.loads(block) for block in re.findall('<script type="application/json">(.*)</script>', text)]
-
-
 def test_the_page_has_the_detectors_alarms_and_not_the_logs_folder(make):
-    page = make({"time": TIMES, "Boiler": VALUES}, "--false-alarm-rate", "0.001")
-    summary, sensor = blocks(page)
+    path = make({"time": TIMES, "Boiler": VALUES}, "--false-alarm-rate", "0.001")
+    summary, sensor = blocks(path)
     verdicts = MarkovDetector(0.001).update_many(VALUES, TIMES)
     assert summary["tiles"][0][0] == str(verdicts.alarm.sum())
-    assert summary["tiles"][1] == ["1.4", "expected by chance", "stated rate: 1 in 1,000 readings"]
+    chance = f"{0.001 * verdicts.ready.sum():.2g}"
+    assert summary["tiles"][1] == [chance, "expected by chance", "stated rate: 1 in 1,000 readings"]
     assert "--false-alarm-rate 0.001" in summary["notes"][-1]
     assert sensor["name"] == "Boiler"
-    assert sorted(row[1][1] for row in sensor["incidents"]) == TIMES[verdicts.alarm].tolist()
-    assert page.parent.name not in page.read_text("utf-8")
+    assert sorted(one["range"][0] / 1e3 for one in sensor["incidents"]) == TIMES[verdicts.alarm].tolist()
+    assert path.parent.name not in path.read_text("utf-8")
+
+
+def test_a_revised_reason_stands_beside_the_one_that_score_gave(make):
+    values = logs.noise(1_500) + 15 * (np.arange(1_500) >= 1_000)
+    verdicts = MarkovDetector(1e-6).update_many(values)
+    _, sensor = blocks(make({"value": values}, "--false-alarm-rate", "1e-6"))
+    assert verdicts.reason[1_000] == "spike"
+    assert "level shift (at first: spike)" in sensor["incidents"][0]["cells"]
+    assert sensor["revised"] and list(sensor["meanings"]) == ["spike", "level shift"]
+
+
+def test_every_reason_has_a_meaning():
+    assert set(words.MEANINGS) >= set(REASONS) - {""}
 
 
 @pytest.mark.parametrize("level", [0, 20])
 def test_a_sensor_that_never_moved_was_expected_to_stay(make, level):
     _, sensor = blocks(make({"value": np.r_[np.full(500, level), 25.5, level]}))
-    assert sensor["incidents"][0][4][0] == "25.5"
-    assert float(sensor["incidents"][0][5].split(" to ")[0]) == pytest.approx(level, rel=0.1, abs=0)
+    *_, reading, expected, _ = sensor["incidents"][0]["cells"]
+    assert reading[0] == "25.5"
+    assert float(expected[0].split(" to ")[0]) == pytest.approx(level, rel=0.1, abs=0)
 
 
 def test_a_rate_per_time_is_stated_for_each_sensors_own_pace(make):
     times = np.r_[TIMES, TIMES[0] + 600 * np.arange(1_500)]
     columns = {"time": times, "sensor": ["quick"] * 1_500 + ["slow"] * 1_500, "value": np.tile(VALUES, 2)}
     summary, *sensors = blocks(make(columns, "--false-alarm-rate", "1/10d"))
-    notes = {sensor["name"]: sensor["rateNote"] for sensor in sensors}
-    assert "about 0.095." in notes["quick"] and "about 0.95." in notes["slow"]
-    assert summary["tiles"][1][0] == "1"
+    chances = {one["name"]: float(re.search(r"raise ([\d.]+)\.", one["rateNote"])[1]) for one in sensors}
+    assert chances == pytest.approx({"quick": 0.095, "slow": 0.95}, rel=0.1)
+    assert float(summary["tiles"][1][0]) == pytest.approx(1.05, rel=0.1)
 
 
-def test_a_large_fleet_has_a_bounded_page_with_its_worst_sensor_first(make, monkeypatch):
-    from online_markov.plot import page
+@pytest.mark.parametrize(("min_deviation", "chance"), [("0.1", "4"), ("10", "under 0.01")])
+def test_the_chance_count_allows_for_min_deviation(make, min_deviation, chance):
+    values = logs.noise(4_150)
+    values[3_000] += 20
+    summary, _ = blocks(
+        make({"value": values}, "--false-alarm-rate", "1e-3", "--min-deviation", min_deviation)
+    )
+    assert summary["tiles"][1][:2] == [chance, "expected by chance at most"]
+    assert summary["aboveChance"] == (min_deviation == "10")
 
-    monkeypatch.setattr(page, "CHARTED", 3)
-    monkeypatch.setattr(page, "RANKED", 10)
-    values = np.random.default_rng(1).normal(size=(400, 40))
-    values[350, 31] = 500
-    columns = {"time": TIMES[:400].repeat(40), "sensor": [f"s{i}" for i in range(40)] * 400}
-    summary, *sensors = blocks(make(columns | {"value": values.ravel()}))
-    assert len(summary["fleet"]) == 10 and "10 of 40" in summary["fleetNote"]
-    assert [sensor["name"] for sensor in sensors] == [row[1] for row in summary["fleet"][:3]]
-    assert sensors[0]["name"] == "s31"
-    assert summary["fleet"][0][2:4] == [sensors[0]["incidents"][0][6], sensors[0]["incidents"][0][3]]
+
+@pytest.mark.parametrize("kind", ["heavy-tailed", "wandering"])
+def test_a_healthy_feeds_large_departures_are_put_down_to_chance(make, kind):
+    rng = np.random.default_rng(0)
+    values = rng.standard_t(3, 30_000) if kind == "heavy-tailed" else processes.ar(0.99, 30_000)
+    limit = np.quantile(np.abs(values), 0.9998)
+    summary, _ = blocks(make({"value": values}, "--false-alarm-rate", "1e-3", "--min-deviation", str(limit)))
+    assert not summary["aboveChance"] and float(summary["tiles"][1][0]) > 2
+
+
+def test_a_long_drop_is_described_with_its_length(make):
+    values = logs.noise(1_500)
+    values[1_000:1_085] -= 15
+    columns = {"time": logs.START + np.arange(1_500), "value": values}
+    _, sensor = blocks(make(columns, "--false-alarm-rate", "1e-6"))
+    incident = sensor["incidents"][0]
+    seconds = (incident["range"][1] - incident["range"][0]) / 1e3
+    assert seconds >= 84 and f"went on for {words.duration(seconds, timed=True)}" in incident["story"]
+    assert f"read {values[1_000]:g}, where" in incident["story"]
+    assert not any("did not last" in meaning for meaning in sensor["meanings"].values())
+
+
+@pytest.mark.parametrize(
+    ("alarms", "chance", "phrase"),
+    [(0, 4, "no alarms"), (1, 9, "fewer alarms"), (7, 4, "no more alarms"), (9, 4, "were more alarms")],
+)
+def test_alarms_are_compared_with_a_poisson_count(alarms, chance, phrase):
+    assert phrase in comparison(alarms, chance)
+
+
+def test_a_large_fleet_has_a_bounded_page_with_room_for_a_dead_sensor(make, monkeypatch):
+    monkeypatch.setattr(page, "MOST_CHARTED", 5)
+    monkeypatch.setattr(page, "MOST_RANKED", 10)
+    feeds = {f"s{seed}": logs.noise(400, seed) for seed in range(40)}
+    for seed in range(20, 40):
+        feeds[f"s{seed}"][350] += 50
+    feeds["s7"][:] = np.nan
+    summary, *sensors = blocks(make(logs.long_form(feeds)))
+    assert len(summary["ranking"]) == 10 and "10 of 40" in summary["rankingNote"]
+    names = [row["key"] for row in summary["ranking"]]
+    assert [sensor["name"] for sensor in sensors] == [*names[:4], "s7"]
+    worst = sensors[0]["incidents"][0]
+    assert summary["ranking"][0]["cells"][2:4] == [worst["cells"][-1], worst["reason"]]
 
 
 def test_a_page_does_not_grow_with_the_log(make, monkeypatch):
-    from online_markov.plot import page
-
-    monkeypatch.setattr(page, "POINTS", 3_000)
+    monkeypatch.setattr(page, "MOST_POINTS", 3_000)
     values = np.random.default_rng(2).normal(size=60_000)
     short, long = (make({"value": values[:n]}, "--false-alarm-rate", "1e-8") for n in (3_000, 60_000))
-    assert blocks(long)[1]["thinned"] and not blocks(short)[1]["thinned"]
+    assert "thinned" in blocks(long)[1]["chartNote"] and not blocks(short)[1]["chartNote"]
     assert long.stat().st_size < short.stat().st_size + 20_000
 
 

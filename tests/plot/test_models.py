@@ -1,6 +1,11 @@
 """`.plot()` on each model. Plotly checks each figure against its schema."""
 
+import re
+from pathlib import Path
+
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 
 import online_markov
@@ -75,21 +80,67 @@ def test_verdicts_are_drawn_over_their_band():
     assert list(named(figure, "Reading").y) == VALUES.tolist()
     assert named(figure, "Expected (99%)").y[500:900] == pytest.approx(verdicts.high[500:900], abs=0.05)
     assert "2023-11-15T14:53:20.000" in named(figure, "Alarm").x
-    assert figure.layout.yaxis.title.text == "&lt;b&gt;flow&lt;/b&gt;"
+    assert figure.layout.yaxis2.title.text == "&lt;b&gt;flow&lt;/b&gt;"
     with pytest.raises(ValueError, match="1500 verdicts but 3 readings"):
         verdicts.plot([1, 2, 3])
 
 
-def test_verdicts_without_a_band_or_with_channels():
+def test_verdicts_without_a_band():
     figure = MarkovDetector().update_many(VALUES).plot(VALUES)
     assert 1_000 in named(figure, "Alarm").x and not list(figure.select_traces({"name": "Expected (99%)"}))
-    columns = {"flow": VALUES, "heat": 100 + np.random.default_rng(1).normal(size=1_500)}
-    verdicts = MarkovDetector().update_many(columns, band=True)
+
+
+@pytest.fixture(scope="module")
+def machine():
+    columns = {"heat": 100 + np.random.default_rng(1).normal(size=1_500), "flow": VALUES}
+    return columns, MarkovDetector(1e-6).update_many(columns)
+
+
+@pytest.mark.parametrize("as_frame", [dict, pd.DataFrame, pl.DataFrame])
+def test_a_frame_is_drawn_as_stacked_channels(machine, as_frame):
+    columns, verdicts = machine
+    figure = verdicts.plot(as_frame(columns | {"time": TIMES}), t="time")
+    titles = [note.text for note in figure.layout.annotations]
+    assert titles[:3] == ["flow", "heat", "Severity"]
+    flow, heat = figure.select_traces({"name": "Reading"})
+    assert (list(flow.y), list(heat.y)) == (VALUES.tolist(), columns["heat"].tolist())
+    expected = named(figure, "Expected")
+    assert (expected.yaxis, expected.x[0]) == (flow.yaxis, "2023-11-15T14:53:20.000")
+    assert expected.y[0] == pytest.approx(20, abs=0.5)
+
+
+def test_a_channel_that_dies_has_the_outage_in_its_own_panel(machine):
+    columns, _ = machine
+    columns = columns | {"heat": np.where(np.arange(1_500) < 1_200, columns["heat"], np.nan)}
+    figure = MarkovDetector(1e-6).update_many(columns).plot(columns)
+    _, heat = figure.select_traces({"name": "Reading"})
+    outage = named(figure, "No readings")
+    assert (outage.yaxis, outage.x[0], outage.x[2]) == (heat.yaxis, 1_199, 1_499)
+
+
+def test_one_channel_of_a_machine_is_picked_by_name(machine):
+    columns, verdicts = machine
+    for values in columns, columns["heat"]:
+        (line,) = verdicts.plot(values, name="heat").select_traces({"name": "Reading"})
+        assert list(line.y) == columns["heat"].tolist()
     with pytest.raises(ValueError, match="which channel"):
         verdicts.plot(VALUES)
-    for name, known in ("flow", True), ("heat", False):
-        alarms = named(verdicts.plot(columns[name], name=name), "Alarm")
-        assert ("unknown" not in alarms.text[alarms.x.index(1_000)]) == known
+    with pytest.raises(ValueError, match="none is among"):
+        verdicts.plot({"speed": VALUES})
+
+
+def test_a_pandas_index_gives_the_times():
+    frame = pd.DataFrame({"flow": VALUES}, index=pd.to_datetime(TIMES, unit="s", utc=True))
+    for values in frame, frame["flow"]:
+        figure = MarkovDetector().update_many(values).plot(values)
+        assert "2023-11-15T14:53:20.000" in named(figure, "Alarm").x
+
+
+def test_pictures_import_no_model():
+    """The models import `plot`, so `plot` must import them only for type checking."""
+    for path in Path(online_markov.__file__).with_name("plot").rglob("*.py"):
+        source = re.sub(r"if TYPE_CHECKING:\n(    .*\n)+", "", path.read_text("utf-8"))
+        assert set(re.findall(r"(?:from|import) online_markov(\.\w+|)", source)) <= {".plot", "._core"}, path
 
 
 def test_a_detector_and_a_fleet_show_their_incidents():

@@ -1,6 +1,4 @@
-"""The page in headless Chromium, from local files."""
-
-import json
+"""What the page shows, in headless Chromium."""
 
 import numpy as np
 import pytest
@@ -10,162 +8,175 @@ from tests import needs
 needs.extra("plot", "plotly")
 needs.extra("test", "selenium")
 
-from selenium.webdriver import ActionChains  # noqa: E402
-
 from online_markov import Fleet  # noqa: E402
-from tests.plot.browser import CHROMIUM, chromium, open_report, wait  # noqa: E402
+from tests.plot import logs  # noqa: E402
+from tests.plot.browser import click, column, evaluate, find, open_report, texts, wait  # noqa: E402
 
-TIMES = 1_700_000_000 + 60 * np.arange(30_000)
-VALUES = np.random.default_rng(0).normal(20, 0.5, 30_000).round(2)
-VALUES[20_000] = 35
-LINE = "chart.data.find((trace) => trace.meta === 'value')"
-NAMES = [
+READINGS = "chart.data.find((trace) => trace.name === 'Reading')"
+HOSTILE_NAMES = [
     "</script><script>window.ran = 1</script>",
     '<img src=x onerror="window.ran = 1">',
     '<a href="other.html">a</a><b>b</b> &amp; <!--',
-    "$x$ $title %{y} 温度",
+    "$x$ $title %{y} 温度 #1&incident=2",
 ]
 
 
-@pytest.fixture(scope="module")
-def session():
-    needs.program(*CHROMIUM)
-    needs.program("chromedriver")
-    with chromium(logs=("browser", "performance")) as browser:
-        browser.execute_cdp_cmd("Emulation.setTimezoneOverride", {"timezoneId": "America/New_York"})
-        yield browser
+def test_the_ranking_is_explained_by_its_columns(plant, browser):
+    open_report(browser, plant)
+    severities = column(browser, "sensors", "Severity")
+    numbers = [float(text) for text in severities if text]
+    assert len(numbers) >= 3
+    assert severities == [f"{number:.1f}" for number in sorted(numbers, reverse=True)] + [""] * (
+        len(severities) - len(numbers)
+    )
+    assert [alarms != "0" for alarms in column(browser, "sensors", "Alarms")] == list(map(bool, severities))
+    assert column(browser, "sensors", "Name")[-1] == "quiet"
 
 
-@pytest.fixture
-def browser(session):
-    """Fails a test whose page logs an error, or asks for anything but itself."""
-    session.get_log("performance")
-    yield session
-    assert [entry for entry in session.get_log("browser") if entry["level"] == "SEVERE"] == []
-    events = [json.loads(entry["message"])["message"] for entry in session.get_log("performance")]
-    asked = [
-        one["params"]["request"]["url"] for one in events if one["method"] == "Network.requestWillBeSent"
-    ]
-    assert asked
-    assert all(url.startswith(("data:", "blob:", "chrome")) or url.endswith("/page.html") for url in asked)
+def test_outages_are_named_in_the_ranking_and_at_the_top(plant, browser):
+    open_report(browser, plant)
+    names = column(browser, "sensors", "Name")
+    outages = dict(zip(names, column(browser, "sensors", "Outage"), strict=True))
+    assert {name: text for name, text in outages.items() if text} == {
+        "never": "never reported",
+        "dies": "stopped 20 h early",
+        "absent rows": "stopped 5 h early",
+        "hole": "gap of 3 h",
+        "late": "started 10 h late",
+    }
+    assert "1 sensor never reported. 2 sensors stopped reporting." in texts(browser, "#findings")[0]
 
 
-def value(browser, expression):
-    return browser.execute_script(f"return {expression}")
+def test_outages_are_drawn_and_named_on_the_logs_own_time_axis(plant, browser):
+    open_report(browser, plant)
+    whole = evaluate(browser, "chart.layout.xaxis.range")
+    assert whole[0].startswith("2023-11-14") and whole[1].startswith("2023-11-17")
+    captions = {
+        "dies": "Stopped reporting: 20 h",
+        "absent rows": "Stopped reporting: 5 h",
+        "never": "Never reported: 2.1 days",
+        "hole": "No readings: 3 h",
+    }
+    for name, caption in captions.items():
+        click(browser, "#sensors a", name)
+        assert evaluate(browser, "chart.layout.xaxis.range") == whole
+        assert caption in texts(browser, "#readings .annotation-text")
+        assert "No readings" in texts(browser, "#readings .legendtext")
+        assert "warming up" not in texts(browser, "#incident-note")[0]
+    assert evaluate(browser, f"{READINGS}.y.filter(Number.isNaN).length") == 2  # the line breaks
+
+    click(browser, "#stretches a")
+    low, high = evaluate(browser, "view.range")
+    assert low < 1e3 * logs.minutes(3_000)[1_500] < high < low + 12 * 3.6e6
 
 
-def find(browser, selector):
-    return browser.find_elements("css selector", selector)
+def test_times_with_no_date_are_not_put_in_1970(make, browser):
+    values = logs.noise(2_000)
+    values[1_500] += 20
+    open_report(browser, make({"elapsed": 60 * np.arange(2_000), "value": values}, "--time", "elapsed"))
+    assert texts(browser, "#period") == ["00:00:00 to day 2, 09:19:00"]
+    assert "day 2, 01:00:00" in column(browser, "incidents", "Start")
+    assert "day 2" in "".join(texts(browser, "#readings .xtick"))
+    assert "1970" not in "".join(texts(browser, "header, main"))
 
 
-def choose_sensor(browser, row):
-    row.click()
-    wait(browser, "document.body.ariaBusy === 'false'")
+def test_names_are_told_apart_and_found_without_their_accents(plant, browser):
+    open_report(browser, plant)
+    assert set(logs.LONG_NAMES) <= set(column(browser, "sensors", "Name"))
+    assert evaluate(
+        browser, "[...document.querySelectorAll('td')].every((td) => td.scrollWidth <= td.clientWidth)"
+    )
+    (search,) = find(browser, "#find")
+    for query, found in [
+        ("temperature", ["Température"]),
+        ("BEARING-2 north", logs.LONG_NAMES[1:]),
+        ("x", []),
+    ]:
+        search.clear()
+        search.send_keys(query)
+        assert column(browser, "sensors", "Name") == found
+    assert texts(browser, "#none-found") == ["No listed sensor has that name."]
+    assert evaluate(browser, "plain('Straße Ørsted Łódź')") == "STRASSE ORSTED LODZ"
 
 
-def test_one_sensor_is_drawn_and_zooms(make, browser):
-    open_report(browser, make({"time": TIMES, "value": VALUES}, "--false-alarm-rate", "1e-6"))
-    assert not find(browser, "#fleet")[0].is_displayed()
-    assert find(browser, "#heat .hm image") and find(browser, "#calibration .point")
-    overview = value(browser, f"{LINE}.y")
-    assert len(overview) <= 4_000 and (min(overview), max(overview)) == (VALUES.min(), 35)
-    # Times are the log's own, whatever the viewer's zone.
-    assert value(browser, f"chart.calcdata[chart.data.indexOf({LINE})][0].x") == TIMES[0] * 1_000
-
-    incident = find(browser, "#incidents tbody tr")[0]
-    assert "2023-11-28 19:33:20" in incident.text and "spike 35" in incident.text
-    incident.click()
-    wait(browser, f"{LINE}.y.length < 500")
-    assert_every_reading_in_view(browser)
-    assert 35 in value(browser, f"{LINE}.y") and value(browser, "chart.layout.yaxis.range[1]") > 35
-
-    find(browser, "#whole")[0].click()
-    wait(browser, f"{LINE}.y.length === {len(overview)}")
-    area = find(browser, "#readings .nsewdrag")[0]
-    ActionChains(browser).click_and_hold(area).move_by_offset(30, 0).move_by_offset(30, 0).release().perform()
-    wait(browser, "view[1] - view[0] < 3000 * 60000")
-    assert_every_reading_in_view(browser)
-    width = value(browser, "view[1] - view[0]")
-    find(browser, "#wider")[0].click()
-    wait(browser, f"view[1] - view[0] > {2 * width}")
-    ActionChains(browser).pause(0.5).double_click(area).perform()
-    wait(browser, f"{LINE}.y.length === {len(overview)}")
+def test_every_column_of_numbers_sorts_as_numbers(make, browser):
+    values = 50 + 65 * np.sin(2 * np.pi * np.arange(3_000) / 100) + logs.noise(3_000, level=0)
+    values[[1_075, 1_587, 2_000, 2_825]] += [100, 200, 400, 800]  # where -15, 3, 50 and 115 are expected
+    open_report(browser, make({"value": values.round(2)}, "--false-alarm-rate", "1e-6"))
+    for heading in "Expected", "First reading", "Start", "Severity":
+        for descending in False, True:
+            click(browser, "#incidents th button", heading)
+            cells = column(browser, "incidents", heading)
+            numbers = [float(cell.split(" to ")[0].replace(",", "")) for cell in cells]
+            assert len(numbers) >= 4 and numbers == sorted(numbers, reverse=descending)
 
 
-def assert_every_reading_in_view(browser):
-    low, high = (np.datetime64(end, "s").astype(int) for end in value(browser, "chart.layout.xaxis.range"))
-    times = np.array(value(browser, f"{LINE}.x"), "datetime64[s]").astype(int)
-    assert low - 60 <= times[0] <= low and high <= times[-1] <= high + 60
-    assert value(browser, f"{LINE}.y") == VALUES[(times[0] <= TIMES) & (times[-1] >= TIMES)].tolist()
+def test_the_top_line_is_red_only_above_chance(plant, make, browser):
+    colour = "getComputedStyle(document.querySelector('#tiles b')).color"
+    open_report(browser, plant)
+    assert "more alarms than chance explains" in texts(browser, "#finding")[0]
+    assert evaluate(browser, colour) == "rgb(198, 47, 47)"
+
+    values = logs.noise(1_000)
+    values[900] += 20
+    open_report(browser, make({"value": values}, "--false-alarm-rate", "2e-3"))
+    assert texts(browser, "#tiles b")[0] != "0"
+    assert "alarms than chance alone could raise" in texts(browser, "#finding")[0]
+    assert evaluate(browser, colour) == "rgb(29, 39, 51)"
 
 
-def test_a_fleet_is_ranked_searched_and_sorted_and_its_names_stay_text(make, browser):
-    values = VALUES[:2_000].reshape(500, 4).copy()
-    values[400, 2] = 90
-    name = "<b onload=ran=1>$data&amp;.csv"
-    columns = {"time": TIMES[:500].repeat(4), "sensor": NAMES * 500, "value": values.ravel()}
-    open_report(browser, make(columns, "--key", "sensor", name=name))
-    assert find(browser, "h1")[0].text == name and browser.title.startswith(name)
-    assert find(browser, "#name")[0].text == NAMES[2]
-    shown = []
-    for row in find(browser, "#sensors tbody tr"):
-        choose_sensor(browser, row)
-        shown.append(find(browser, "#name")[0].text)
-        assert value(browser, f"{LINE}.y") == values[:, NAMES.index(shown[-1])].tolist()
-    assert shown == [cell.text for cell in find(browser, "#sensors td:nth-child(2)")]
-    assert sorted(shown) == sorted(NAMES)
-    assert value(browser, "window.ran") is None and not find(browser, "img, a[href], h1 b")
-
-    for _ in range(2):
-        find(browser, "#sensors th")[0].click()
-    assert [cell.text for cell in find(browser, "#sensors td:nth-child(2)")] == shown[::-1]
-    find(browser, "#find")[0].send_keys("ONERROR")
-    assert [cell.text for cell in find(browser, "#sensors td:nth-child(2)") if cell.text] == [NAMES[1]]
+def test_names_stay_text(make, browser):
+    feeds = {name: logs.noise(500, seed) for seed, name in enumerate(HOSTILE_NAMES)}
+    feeds[HOSTILE_NAMES[2]][400] = 90
+    log = "<b onload=ran=1>$data&amp;.csv"
+    open_report(browser, make(logs.long_form(feeds), "--key", "sensor", name=log))
+    assert texts(browser, "h1") == [log] and browser.title.startswith(log)
+    assert texts(browser, "#name") == [HOSTILE_NAMES[2]]
+    for name, values in feeds.items():
+        click(browser, "#sensors a", name)
+        assert texts(browser, "#name") == [name]
+        assert evaluate(browser, f"{READINGS}.y") == values.tolist()
+    assert evaluate(browser, "window.ran") is None
+    assert not find(browser, "img, h1 b, a:not([href^='#'])")
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_awkward_sensors_are_drawn(make, browser):
-    noise, at = VALUES[:600], np.arange(600)
+    noise = logs.noise(600)
+    row = np.arange(600)
     feeds = {
         "constant": np.full(600, 5.0),
-        "switch": 1.0 * (at // 7 % 2),
-        "counter": 1e12 + at,
+        "switch": 1.0 * (row // 7 % 2),
+        "counter": 1e12 + row,
         "tiny": noise * 1e-200,
-        "wild": np.where(at == 400, 1e300, np.where(at == 450, -1.7e308, noise)),
-        "dead": np.full(600, np.nan),
-        "once": np.where(at == 3, 1.0, np.nan),
+        "wild": np.where(row == 400, 1e300, np.where(row == 450, -1.7e308, noise)),
+        "once": np.where(row == 3, 1.0, np.nan),
         "stray stamp": noise,
     }
-    times = np.tile(TIMES[:600], len(feeds))
-    times[-200] = 946_684_800
-    columns = {
-        "time": times,
-        "sensor": np.repeat(list(feeds), 600),
-        "value": np.concatenate(list(feeds.values())),
-    }
+    columns = logs.long_form(feeds)
+    columns["time"][-1 - 200 * len(feeds)] = 946_684_800
     open_report(browser, make(columns))
-    ranges = {}
-    for row in find(browser, "#sensors tbody tr"):
-        choose_sensor(browser, row)
-        name = find(browser, "#name")[0].text
-        ranges[name] = value(browser, "[view, chart.layout.yaxis.range]")
-        assert find(browser, "#strays")[0].is_displayed() == (name == "stray stamp")
-        for incident in find(browser, "#incidents tbody tr"):
-            incident.click()
-    assert ranges.keys() == feeds.keys()
+    assert texts(browser, "#period")[0].startswith("2023-11-14")
+    heights = {}
+    for name in feeds:
+        click(browser, "#sensors a", name)
+        heights[name] = evaluate(browser, "chart.layout.yaxis2.range")
+        assert evaluate(browser, "view.range[0]") > (logs.START - 3_600) * 1_000
+        assert ("times far from the rest" in texts(browser, "#chart-note")[0]) == (name == "stray stamp")
+        for start in column(browser, "incidents", "Start"):
+            click(browser, "#incidents a", start)
     for name in "constant", "switch", "counter", "tiny":
-        assert ranges[name][1][0] < feeds[name].min() and feeds[name].max() < ranges[name][1][1]
-    assert 10 < ranges["wild"][1][0] < ranges["wild"][1][1] < 30
-    assert ranges["stray stamp"][0][0] > (TIMES[0] - 3_600) * 1_000
+        assert heights[name][0] < feeds[name].min() and feeds[name].max() < heights[name][1]
+    assert 10 < heights["wild"][0] < heights["wild"][1] < 30
 
 
 def test_names_stay_text_in_a_models_figure(browser, tmp_path):
-    fleet, values = Fleet(), np.r_[VALUES[:500], 90]
-    for name in NAMES:
+    fleet = Fleet()
+    values = np.r_[logs.noise(500), 90]
+    for name in HOSTILE_NAMES:
         fleet.update_many([name] * len(values), values)
-    page = fleet.plot().to_html(config={"displayModeBar": False})
-    (tmp_path / "page.html").write_text(page, "utf-8")
+    (tmp_path / "page.html").write_text(fleet.plot().to_html(config={"displayModeBar": False}), "utf-8")
     browser.get((tmp_path / "page.html").as_uri())
     wait(browser, "document.querySelector('.ytick')")
-    assert sorted(tick.get_property("textContent") for tick in find(browser, ".ytick text")) == sorted(NAMES)
-    assert value(browser, "window.ran") is None and not find(browser, "img, svg a")
+    assert sorted(texts(browser, ".ytick text")) == sorted(HOSTILE_NAMES)
+    assert evaluate(browser, "window.ran") is None and not find(browser, "img, svg a")
