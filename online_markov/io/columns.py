@@ -44,7 +44,7 @@ class Columns(NamedTuple):
     value: list[int]
     running: list[int]  # the flag of `only_when`, if any
     labels: list[int]  # those of `value` that hold text labels
-    watched: list[int]  # unused, but they could name sensors
+    watched: list[int]  # no keys, but they could name sensors
     long: bool  # whether the one column of readings could well hold those of several sensors
 
 
@@ -66,7 +66,9 @@ def pick(sample: Sample, options: ReadOptions, live: bool) -> Columns:
     if not options.key:
         key = picker.key(long)
     labels = [column for column in value if picker.matches(column, options.states)]
-    return Columns(time, key, value, running, labels, [] if options.key else picker.watched(), long)
+    # A glob may have swept up the column that numbers the machines.
+    watched = [] if options.key else picker.watched(value if is_machine else [])
+    return Columns(time, key, value, running, labels, watched, long)
 
 
 def is_naming(name: str) -> bool:
@@ -99,7 +101,8 @@ class _Picker:
         named = [c for c in self._free if self._is(_VALUE_NAME, c)]
         found = self._states() or [c for c in named if c in numeric] or named
         if not found:
-            found = [c for c in numeric if not self._is_label(c)] + self._filled_later()
+            found = [c for c in numeric if not self._is_label(c)]
+            found += self._filled_later(found)
             found = self._with_state_settled(found) or [c for c in self._free if self._names[c] == "state"]
         if not (found := found or numeric):
             row = [*sample.table.sample, sample.table.names][0]
@@ -108,7 +111,9 @@ class _Picker:
                 "If this is a log, say how to read it with --value, --delimiter or --encoding"
             )
         if len(found) > 1:
-            likeliest = max(found, key=lambda c: (not sample.is_whole(c), sample.distinct(c) > 1))
+            likeliest = max(
+                found, key=lambda c: (self._may_vary(c), not sample.is_whole(c), sample.distinct(c))
+            )
             raise sample.unclear("the readings", "value", found, [likeliest])
         return self._take(found)
 
@@ -140,13 +145,15 @@ class _Picker:
         others = [c for c in self._numeric() if not is_naming(self._names[c])]
         return self._is(_VALUE_NAME, value) or self._names[value] == "state" or not others
 
-    def watched(self) -> list[int]:
-        """The unused columns that could name sensors, the likeliest first."""
+    def watched(self, channels: list[int]) -> list[int]:
+        """The unused columns and the `channels` that could name sensors, the likeliest first."""
         sample = self._sample
         found = []
-        for c in self._free:
+        for c in [*self._free, *channels]:
             codes = sample.kind(c) in NUMBERS and self._may_repeat(c) and sample.is_whole(c)
-            possible = is_naming(self._names[c]) or sample.kind(c) == "text" or codes
+            # A name such as 1.8.0 looks like a date, but dates do not take turns.
+            dotted = sample.kind(c) == "date" and self._several_repeat(c) and sample.changes(c) > _IN_TURN
+            possible = is_naming(self._names[c]) or sample.kind(c) == "text" or codes or dotted
             if possible and not self._is(_LABEL_NAME, c) and not self._is(_CALENDAR_NAME, c):
                 found.append(c)
         found.sort(key=lambda c: (not is_naming(self._names[c]), sample.kind(c) != "text"))
@@ -164,10 +171,16 @@ class _Picker:
         named = [c for c in found if self._is(_VALUE_NAME, c) or self._names[c] in ("state", "status")]
         return named or [c for c in found if self._sample.kind(c) == "text"] or found
 
-    def _filled_later(self) -> list[int]:
-        """The named columns that start blank and have numbers later, or on a pipe may have."""
+    def _filled_later(self, others: list[int]) -> list[int]:
+        """The named columns that start blank and have numbers later, or on a pipe may have.
+
+        If none of the `others` varies, a file's column that starts with one word, such as "ERR", counts too.
+        """
         sample = self._sample
-        blank = [c for c in self._free if sample.rows and sample.kind(c) == "blank" and self._names[c]]
+        blank = [c for c in self._free if sample.kind(c) == "blank"]
+        if not self._live and not any(map(self._may_vary, others)):
+            blank += [c for c in self._free if sample.kind(c) == "text" and sample.distinct(c) == 1]
+        blank = [c for c in blank if sample.rows and self._names[c]]
         blank = [c for c in blank if not (self._is(_LABEL_NAME, c) or is_naming(self._names[c]))]
         if self._live or not blank:
             return blank
@@ -193,10 +206,11 @@ class _Picker:
             return states
         if state not in found:
             return found
-        others_vary = any(sample.distinct(c) > 1 or sample.kind(c) == "blank" for c in others)
+        others_vary = any(map(self._may_vary, others))
         if sample.distinct(state) == 1 and others_vary:
             return others
-        measured = not sample.is_whole(state) or sample.distinct(state) > _MOST_CODES
+        has_fractions = any(re.search(r"[.,]\d*[1-9]", cell) for cell in sample.cells(state))
+        measured = has_fractions or sample.distinct(state) > _MOST_CODES
         return states if measured or (sample.distinct(state) > 1 and not others_vary) else found
 
     def _could_be_channel(self, column: int) -> bool:
@@ -219,6 +233,10 @@ class _Picker:
         if not sample.is_whole(column):
             return long and in_turn
         return (long and repeats) or (in_turn and sample.distinct(column) <= _MOST_CODES)
+
+    def _may_vary(self, column: int) -> bool:
+        """Whether a column of readings varies in the first rows, or has no numbers there to tell by."""
+        return self._sample.distinct(column) > 1 or self._sample.kind(column) not in NUMBERS
 
     def _may_repeat(self, column: int) -> bool:
         return self._sample.rows < _ENOUGH or self._sample.distinct(column) <= self._sample.rows / _REPEATS

@@ -58,7 +58,8 @@ class Delimited(Text):
             )
         if named is not None and named + 1 < self._start and len(rows[named + 1]) == width:
             self.units = rows[named + 1]
-        self._head = [lines[i] for i in ([] if named is None else [named]) + filled]
+        whole = [i for i in filled if len(rows[i]) == width][:_SNIFFED_LINES]
+        self._head = [lines[i] for i in ([] if named is None else [named]) + whole]
         if self._spaced:
             alignment = Alignment(self._head, width)
             body = [

@@ -31,21 +31,33 @@ def open_table(source: Source, options: ReadOptions) -> Table:
         if block.lines:
             head.append(block)
             lines += block.lines[: HEAD_LINES - len(lines)]
-            # A pipe is answered from its first reading on, so the layout must be taken from what is there.
-            if len(lines) == HEAD_LINES or (source.live and any(map(_is_reading, lines[-_LATEST:]))):
+            if len(lines) == HEAD_LINES or (source.live and _shows_layout(lines, options)):
                 break
     sizes = itertools.accumulate(map(len, lines))
     lines = lines[: max(_FEWEST_LINES, sum(size < _HEAD_CHARACTERS for size in sizes))]
     first = next((line.strip() for line in lines if line.strip() and not line.startswith(("//", "`"))), "")
     if not first:
         raise InputError("there is nothing in it")
-    form = JsonLines if first.startswith("{") else Delimited
-    return form(source, itertools.chain(head, blocks), lines, options)
+    blocks = itertools.chain(head, blocks)
+    return (
+        JsonLines(source, blocks, lines)
+        if first.startswith("{")
+        else Delimited(source, blocks, lines, options)
+    )
 
 
-def _is_reading(line: str) -> bool:
+def _shows_layout(lines: list[str], options: ReadOptions) -> bool:
+    """Whether a pipe has sent a reading. It is answered from then on, so its layout cannot wait for more."""
+    # Messages of other kinds may come first. But a misspelt name must not keep the command silent for long.
+    asked = {header.fold(name) for name in options.value if not name.isdecimal() and len(lines) < _LATEST}
+    return any(_is_reading(line, asked) for line in lines[-_LATEST:])
+
+
+def _is_reading(line: str, asked: set[str]) -> bool:
+    """Whether a line holds a reading. One of JSON must also have one of the fields `asked`, if any are."""
     if isinstance(record := decode(line), dict):
-        return header.has_data([cell for _, cell in leaves(record)])
+        cells = {header.fold(".".join(path)): cell for path, cell in leaves(record)}
+        return header.has_data(list(cells.values())) and (not asked or not asked.isdisjoint(cells))
     if line.startswith("#"):
         return False
     words = line.split()

@@ -34,7 +34,7 @@ _KINDS = re.compile(
     r"([T ,_:].*|-\d{4,6})?)"
     r"|(?P<clock>\d{1,4}:\d\d(:\d\d)?([.,]\d+)?( ?[ap]m)?(z| ?[-–+] ?\d[\d:]*( ?[ap]m)?)?)"
     rf"|(?P<number>{_NUMBER}[-)]?|true|false|on|off)"
-    rf"|(?P<quantity>{_NUMBER}\s?{UNIT})",
+    rf"|(?P<quantity>{_NUMBER}\s*{UNIT})",
     re.IGNORECASE,
 )
 _LONGEST_CELL = 64  # characters that are looked at; no time or number is longer

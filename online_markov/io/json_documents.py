@@ -10,7 +10,7 @@ from online_markov.io.base import LONGEST_LINE, InputError
 Piece = tuple[str, bool]  # some text, and whether it is the last
 
 _UNDECIDED = re.compile(r"\s*(\[\s*(\[\s*)?|\{ *)?")
-_DOCUMENT = re.compile(r'\s*(\[\s*(\{|\[\s*[-"\d])|\{ *\n)')
+_DOCUMENT = re.compile(r'\s*((//|```).*\n\s*)?(\[\s*(\{|\[\s*[-"\d])|\{ *\n)')
 _WRAPPER = re.compile(r"\s*\{[^\[]{0,10000}\[\s*\{")
 _END_OF_OBJECT = re.compile(r"\A.*\n(?<!\{\n)|\n\}")
 _LONGEST_WRAPPED = 2**26  # characters; an object around the records is held in memory whole

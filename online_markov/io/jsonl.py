@@ -7,25 +7,29 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from online_markov.io.base import InputError, ReadOptions, Tally
-from online_markov.io.header import fold
+from online_markov.io.base import InputError, Tally
 from online_markov.io.source import Block, Source
 from online_markov.io.table import Cells, Text, Wanted, check_width
 
 _DEEPEST = 20  # objects within objects; what lies deeper is kept as text
+_MOST_LATE = 1_000  # fields that the first lines lack; more are data, such as stamps used as names
+_NAME = r'"[^"]*"\s*:'
+
+Record = dict[tuple[str, ...], str]  # the text of each field, by its path
 
 
 class JsonLines(Text):
     """One object a line. A nested field is named by its path, as in "data.temp"."""
 
-    def __init__(
-        self, source: Source, blocks: Iterator[Block], lines: list[str], options: ReadOptions
-    ) -> None:
+    def __init__(self, source: Source, blocks: Iterator[Block], lines: list[str]) -> None:
         super().__init__(source, blocks)
         records = _records(lines)
         if not records:
             raise InputError("it starts as JSON does, but has no whole object")
-        records += _late_records(source, records, options.value + options.time + options.key)
+        self._met: set[tuple[str, ...]] = set().union(*records)
+        self._late = 0
+        # A file's columns are all of its fields, so the first record with each joins the sample.
+        records += [record for block in source.again() for _, record in self._with_new_fields(block.lines)]
         paths = list(dict.fromkeys(path for record in records for path in record))
         check_width(len(paths))
         self.names = [".".join(path) for path in paths]
@@ -36,6 +40,8 @@ class JsonLines(Text):
     def _parse(self, blocks: Iterable[Block], wanted: Wanted, tally: Tally) -> Iterator[Cells]:
         paths = [self._paths[column] for column in wanted.columns]
         for first, lines, _ in blocks:
+            for i, _ in self._with_new_fields(lines) if self._source.live and lines else ():
+                tally.add("lines that bring fields too late to be read", 1, first + i, lines[i])
             rows = []
             numbers = []
             for number, line in enumerate(lines, first):
@@ -46,26 +52,20 @@ class JsonLines(Text):
                     tally.add("lines skipped for not being JSON objects", 1, number, line)
             yield Cells([_field(rows, path) for path in paths], np.array(numbers, np.int64))
 
+    def _with_new_fields(self, lines: list[str]) -> Iterator[tuple[int, Record]]:
+        """The index and record of each line that has a field which no line before it had."""
+        # Lines that have the same names in the same order need not all be decoded.
+        shapes = pl.Series(lines, dtype=pl.String).str.extract_all(_NAME).list.join("")
+        for i in shapes.arg_unique().to_list():
+            for record in _records([lines[i]]):
+                if not self._met.issuperset(record) and self._late < _MOST_LATE:
+                    self._late += len(record.keys() - self._met)
+                    self._met.update(record)
+                    yield i, record
 
-def _records(lines: list[str]) -> list[dict[tuple[str, ...], str]]:
+
+def _records(lines: list[str]) -> list[Record]:
     return [dict(leaves(record)) for record in map(decode, lines) if isinstance(record, dict)]
-
-
-def _late_records(
-    source: Source, records: list[dict[tuple[str, ...], str]], asked: tuple[str, ...]
-) -> list[dict[tuple[str, ...], str]]:
-    """For each field that was asked for and is not in `records`, the first record of the file that has it."""
-    lacking = {fold(name) for name in asked if name != "none" and not name.isdigit()}
-    lacking -= {fold(".".join(path)) for path in set().union(*records)}
-    late = []
-    for block in source.again() if lacking else ():
-        for record in _records(block.lines):
-            if found := lacking & {fold(".".join(path)) for path in record}:
-                lacking -= found
-                late.append(record)
-        if not lacking:
-            break
-    return late
 
 
 # Numbers stay as they were written, to be read like those of any other log.

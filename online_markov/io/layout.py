@@ -43,14 +43,14 @@ class Layout:
     positions, needed
         The columns to take, and how many of the first of them a row is of no use without.
     head
-        The header's line and some below it, which show where aligned columns stand.
+        The header's line and some whole rows below it, which show where aligned columns stand.
     """
 
     def __init__(self, names: Row, positions: list[int], needed: int, head: list[str]) -> None:
         self.names = names
         self._needed = [position for position in positions[:needed] if position < len(names)]
         self._nearby: list[Row] = []  # the last rows of the block before
-        self._head = head[:_NEARBY]
+        self._head = head
         cells = pl.first().list
         self._picks = [cells.get(c, null_on_oob=True).alias(str(i)) for i, c in enumerate(positions)]
 
@@ -72,7 +72,7 @@ class Layout:
         split = lines.series.str.split(lines.mark)
         counts = split.list.len().to_numpy()
         if aligned and (counts < width).any():
-            lines = self._aligned(lines, np.flatnonzero(counts < width).tolist())
+            lines = self._aligned(lines, counts)
             split = lines.series.str.split(lines.mark)
             counts = split.list.len().to_numpy()
         keep = (lines.series.str.strip_chars(" \t" + lines.mark) != "").to_numpy(writable=True)
@@ -100,11 +100,12 @@ class Layout:
         rows = [row.split(lines.mark) for row in lines.rows[max(stop - _NEARBY, 0) : stop] if row.strip()]
         return (self._nearby + rows)[-_NEARBY:]
 
-    def _aligned(self, lines: Lines, short: list[int]) -> Lines:
+    def _aligned(self, lines: Lines, counts: np.ndarray) -> Lines:
         """The lines, with the words of the short ones put in the columns that they stand under."""
         rows = list(lines.rows)
-        alignment = Alignment(self._head + lines.raw[:_NEARBY], len(self.names))
-        for i in short:
+        whole = [lines.raw[i] for i in np.flatnonzero(counts == len(self.names))[:_NEARBY]]
+        alignment = Alignment(self._head + whole, len(self.names))
+        for i in np.flatnonzero(counts < len(self.names)).tolist():
             if row := alignment.place(lines.raw[i]):
                 rows[i] = lines.mark.join(row)
         return Lines(lines.first, lines.raw, rows, lines.mark)

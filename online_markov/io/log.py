@@ -219,7 +219,7 @@ class Log:
         keys = np.broadcast_to(self._keys.number(join(names, "/").to_list() if names else [""]), len(lines))
         values = self._values.numbers(readings, keys, lines)
         if watched:
-            self._mixing.check(watched, keys, times, values[:, 0])
+            self._mixing.check(watched, keys, times, values)
         blank = np.isnan(values)
         for column in np.flatnonzero(blank.any(axis=0)):
             blank[:, column] = is_blank(readings[column])

@@ -20,12 +20,14 @@ _SHORTEST_COUNTER = 8  # consecutive numbers that are taken for a counter that w
 
 
 class MixingCheck:
-    """Watches the unused columns that could name sensors, for as long as the log lasts."""
+    """Watches the columns that could name sensors, for as long as the log lasts."""
 
     def __init__(self, sample: Sample, columns: Columns) -> None:
         self._sample = sample
         self._columns = columns
         self._rows = 0
+        # Levels are compared in a column of readings that is not itself watched, if there is one.
+        self._compared = int(np.argmin(np.isin(columns.value, columns.watched)))
         self._recent: list[np.ndarray] = []  # the last rows' keys, times, values and watched cells
 
     def check(self, cells: list[pl.Series], keys: np.ndarray, times: np.ndarray, values: np.ndarray) -> None:
@@ -36,9 +38,9 @@ class MixingCheck:
         cells
             The watched columns.
         keys, times, values
-            Each row's key as a number, its time and a reading.
+            Each row's key as a number, its time and its readings.
         """
-        arrays = [keys, times, values, *map(_as_codes, cells)]
+        arrays = [keys, times, values[:, self._compared], *map(_as_codes, cells)]
         if self._recent:
             arrays = [np.concatenate(pair) for pair in zip(self._recent, arrays, strict=True)]
         self._recent = [array[-_WINDOW:].copy() for array in arrays]

@@ -1,5 +1,7 @@
 """Which columns hold the time."""
 
+import contextlib
+import datetime as dt
 import re
 
 import numpy as np
@@ -30,7 +32,7 @@ _UNIT_NAMES = {
     "d": r"d|days?|tage",
 }
 _ELAPSED_NAME = re.compile(
-    r"(rel(ative)?|test)[ _]?time.*|elapsed.*|time(stamp)?_(in_)?[a-z]+|millis|micros|seconds"
+    r"(rel(ative)?|test)[ _]?time.*|elapsed.*|time(stamp)?_[a-z_]+|millis|micros|seconds"
 )
 _START = r"(from|start|begin|von|ab|beginn)"
 _START_NAME = re.compile(rf"(.*[\W_])?{_START}([\W_].*|time|date|zeit)?")
@@ -98,12 +100,21 @@ def unit_of(sample: Sample, column: int) -> str | None:
     return None
 
 
+def origin_of(sample: Sample, column: int) -> float:
+    """The epoch seconds from which a column counts, if it says, as in "hours since 1900-01-01". Else 0."""
+    for text in sample.names[column], *sample.table.units[column : column + 1]:
+        if since := re.search(r" since (\d{4}-\d\d-\d\d(?:[ t]\d\d:\d\d(?::\d\d)?)?)", fold(text)):
+            with contextlib.suppress(ValueError):
+                return dt.datetime.fromisoformat(since[1]).replace(tzinfo=dt.UTC).timestamp()
+    return 0.0
+
+
 def _one_of(sample: Sample, found: list[int], hinted: list[int], free: list[int] | None = None) -> list[int]:
     """The one among several columns that is named as the time, or that varies, or that starts a period."""
     starts = [c for c in found if _START_NAME.fullmatch(sample.names[c])]
     for better in hinted, [c for c in found if sample.distinct(c) > 1], starts:
         found = [c for c in found if c in better] or found
-    if len(found) > 1:
+    if len(found) > 1 and sample.rows:
         clock = _time_of_day(sample, [c for c in free if c not in found], found[:1]) if free else []
         raise sample.unclear("the time", "time", found, found[:1] + clock)
     return found
@@ -113,6 +124,10 @@ def _is_dotted_clock(sample: Sample, column: int) -> bool:
     """18.00.00 looks like a date, and only its column's name says that it is the time of day."""
     fits = sum(bool(re.fullmatch(r"[0-2]?\d([.-][0-5]\d){2}", cell)) for cell in sample.cells(column))
     return bool(_CLOCK_NAME.fullmatch(sample.names[column])) and fits > _MOST * sample.rows
+
+
+def _is_am_or_pm(sample: Sample, column: int) -> bool:
+    return sum(cell.lower() in ("am", "pm") for cell in sample.cells(column)) > _MOST * sample.rows
 
 
 def _date_parts(sample: Sample, free: list[int]) -> list[int]:
@@ -146,7 +161,8 @@ def _time_of_day(sample: Sample, free: list[int], date: list[int]) -> list[int]:
     repeats = sample.rows < _FEWEST_STEPS or sample.distinct(*date) < sample.rows
     if written and (repeats or len(written) == 1 or set(written) & set(named)):
         following = [c for c in written if c > date[0]] or written
-        return ([c for c in following if c in named] or following)[:1]
+        clock = ([c for c in following if c in named] or following)[0]
+        return [clock, clock + 1] if clock + 1 in free and _is_am_or_pm(sample, clock + 1) else [clock]
     whole = [c for c in free if sample.kind(c) == "number" and sample.is_whole(c)]
     parts = parts_of(sample, sorted(date + whole))
     if "hour" in parts:

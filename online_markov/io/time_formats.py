@@ -99,16 +99,17 @@ def compact_formats(sample: pl.Series, is_date: bool) -> dict[str, str]:
     for date, size, order in _COMPACT_DATES:
         if (clock := _COMPACT_CLOCKS.get(length - size)) is None or (size < 8 and clock == "%H"):
             continue
-        if not is_date and (length < 8 or date == "%Y%j"):
+        if not is_date and date == "%Y%j":
             continue
-        form = date + clock + ("%.f" if clock.endswith("%S") and has_fraction else "")
+        # Pandas writes whole numbers with ".0" if their column has a blank.
+        form = date + clock + ("%.f" if clock.endswith("%S") else ".0") * has_fraction
         times = parse(sample, form)
         times = times[(times >= _COMPACT_YEARS[0]) & (times < _COMPACT_YEARS[1])]
         if len(times) > _MOST * len(sample):
             readings[form, order] = times
     numbers = digits.cast(pl.Float64).to_numpy()
-    if length == 10 and _EPOCH_SECONDS[0] < numbers[0] < _EPOCH_SECONDS[1]:
-        # Epoch seconds can pass for a stamp. A true stamp jumps as a number where the hour or the day turns.
+    if (length < 8 and not is_date) or (length == 10 and _EPOCH_SECONDS[0] < numbers[0] < _EPOCH_SECONDS[1]):
+        # A count can pass for a stamp. A true stamp jumps as a number where the hour or the day turns.
         readings = {
             (form, order): times
             for (form, order), times in readings.items()

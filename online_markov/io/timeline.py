@@ -9,7 +9,7 @@ from online_markov.io import clocks
 from online_markov.io.base import InputError, show
 from online_markov.io.sample import Sample
 from online_markov.io.table import join
-from online_markov.io.time_columns import parts_of, unit_of
+from online_markov.io.time_columns import origin_of, parts_of, unit_of
 from online_markov.io.times import Times, as_floats
 
 _PERIOD = r"^(.*?\d:\d\d(?::\d\d)?(?: ?[AP]M)?)\s*(?:[-–]|to|bis)(\s*.*\d:\d\d.*)$"
@@ -60,7 +60,8 @@ class Timeline:
                 form = "%Y-%j"
             is_date = bool(self._clock_form) or sample.names[columns[0]].startswith(("dat", "yy"))
             unit = unit_of(sample, columns[0]) if len(columns) == 1 else None
-            self._times = Times(form, self._text(cells), self._whole, unit, is_date)
+            origin = origin_of(sample, columns[0]) if unit else 0.0
+            self._times = Times(form, self._text(cells), self._whole, unit, is_date, origin)
         self.utc = bool(self._times and self._times.utc)
 
     def __str__(self) -> str:

@@ -38,6 +38,8 @@ class Times:
         The unit of time that the column's name gives, if any.
     is_date
         Whether the cells are known to be dates, and so are no count.
+    origin
+        The epoch seconds at which a count of `unit` is zero.
 
     Attributes
     ----------
@@ -54,7 +56,9 @@ class Times:
         whole: Callable[[], Iterable[pl.Series]],
         unit: str | None = None,
         is_date: bool = False,
+        origin: float = 0.0,
     ) -> None:
+        self._origin = origin
         self._whole = whole
         self._given = form
         self._formats: dict[str, str] = {}  # those met so far, with their orders
@@ -83,7 +87,7 @@ class Times:
 
     def read(self, cells: pl.Series) -> np.ndarray:
         """Epoch seconds, to the microsecond, with NaN for a cell that is no time."""
-        times = _count(cells, self._unit) if self._unit else self._read_written(cells)
+        times = _count(cells, self._unit, self._origin) if self._unit else self._read_written(cells)
         if len(rest := np.flatnonzero(np.isnan(times))):
             times[rest] = self._read_unusual(cells.gather(rest).fill_null(""))
         return times
@@ -96,12 +100,13 @@ class Times:
             self._formats = compact
             self._learns = False
         elif _mostly(numbers.is_not_null()):
-            if unit in (None, "d") and _mostly(numbers.is_between(*_SERIAL_DATES), 0.9):
+            if unit in (None, "d") and not self._origin and _mostly(numbers.is_between(*_SERIAL_DATES), 0.9):
                 raise InputError(
                     f"the time {show(sample[0])} may be a spreadsheet's serial date or a count. "
                     "Give --time-format excel, or the count's unit: --time-format s, ms, min, h or d"
                 )
-            self._unit = unit if unit and _mostly(pl.Series(~np.isnan(_count(sample, unit)))) else "auto"
+            fits = unit and _mostly(pl.Series(~np.isnan(_count(sample, unit, self._origin))))
+            self._unit = unit if unit and fits else "auto"
         elif _mostly(sample.str.contains(r"^\d+:\d\d")):
             self._dated = False
 
@@ -214,7 +219,7 @@ def as_floats(cells: pl.Series) -> pl.Series:
     return cells.to_frame().select(plain.cast(pl.Float64, strict=False)).to_series()
 
 
-def _count(cells: pl.Series, unit: str) -> np.ndarray:
+def _count(cells: pl.Series, unit: str, origin: float = 0.0) -> np.ndarray:
     """Epoch seconds from counts of a unit of time, of serial days, or of the unit that their size shows."""
     numbers = as_floats(cells).to_numpy()
     with np.errstate(over="ignore", invalid="ignore"):
@@ -224,7 +229,7 @@ def _count(cells: pl.Series, unit: str) -> np.ndarray:
             seconds = numbers / 1e3 ** np.searchsorted(_EPOCH_SIZES, numbers)
         else:  # dividing by a whole number is exact more often than multiplying by its inverse
             size = SECONDS_IN[unit]
-            seconds = numbers * size if size >= 1 else numbers / round(1 / size)
+            seconds = origin + (numbers * size if size >= 1 else numbers / round(1 / size))
         return plausible(np.rint(seconds * 1e6) / 1e6)
 
 

@@ -58,12 +58,16 @@ class StoredKeys:
         if self._lone and self._names and self._names[0].isdecimal():
             fleet.notes.setdefault("column position", self._names[0])
         self._bare_column = {fleet.notes.get("column"), fleet.notes.get("column position")}
+        self._spelling = _first_spellings(fleet, self._names)
         self._stored: dict[str, str] = {}
         self._written: dict[str, str] = {}  # only where the two differ
 
     def to_stored(self, batch: Batch) -> Batch:
         """The batch with the fleet's keys. A machine's key does not depend on its columns."""
-        if self._names and not batch.channels:
+        if batch.channels:
+            channels = tuple(self._spelling.get(name, name) for name in batch.channels)
+            return dataclasses.replace(batch, channels=channels)
+        if self._names:
             for key in set(batch.keys.tolist()).difference(self._stored):
                 stored = self._stored[key] = self._find(key)
                 if stored != key:
@@ -77,14 +81,29 @@ class StoredKeys:
     def _find(self, key: str) -> str:
         if self._lone:
             (name,) = self._names
-            full = f"{key}/{name}" if key else name
+            full = f"{key}/{self._spelling[name]}" if key else self._spelling[name]
             stays_bare = fold(name) in self._bare_column and (key in self._fleet or full not in self._fleet)
             return key if stays_bare else full
         # Names may hold slashes, so the longest that fits is the column.
         name = max((name for name in self._names if f"/{key}".endswith(f"/{name}")), key=len, default="")
         bare = key.removesuffix(name).removesuffix("/")
-        was_bare = fold(name) in self._bare_column and key not in self._fleet and bare in self._fleet
-        return bare if was_bare else key
+        full = key.removesuffix(name) + self._spelling.get(name, name)
+        was_bare = fold(name) in self._bare_column and full not in self._fleet and bare in self._fleet
+        return bare if was_bare else full
+
+
+def _first_spellings(fleet: Fleet, names: list[str]) -> dict[str, str]:
+    """Each column's name as the fleet first met it, since an export may change its letter case."""
+    known = fleet.notes.get("spellings", ())
+    # Two columns of one log may differ only in case, so a spelling that is in use stands for no other.
+    unused = {fold(name): name for name in set(known).difference(names)}
+    spelling = {name: name for name in set(known).intersection(names)}
+    for name in names:
+        if name not in spelling:
+            spelling[name] = unused.pop(fold(name), name)
+    if names:
+        fleet.notes["spellings"] = tuple(dict.fromkeys([*known, *spelling.values()]))
+    return spelling
 
 
 def _renamed(batch: Batch, names: dict[str, str]) -> Batch:

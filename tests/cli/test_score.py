@@ -175,6 +175,15 @@ def test_a_sensor_keeps_its_detector_when_columns_are_added_or_dropped(keyed, ti
     assert run(1_500, "temp")["score"].to_list() == temp[900:]
 
 
+@pytest.mark.parametrize("options", [("--value", "2", "--value", "3"), ("--channels", "*")])
+def test_a_column_keeps_its_detector_when_its_letter_case_changes(options):
+    lines = [f"{t},{x},{-x}\n" for t, x in zip(TIMES, VALUES, strict=True)]
+    whole = table(score(log(lines, "time,temp,flow\n"), *options))
+    first = table(score(log(lines[:700], "time,temp,flow\n"), *options, "--state", "state"))
+    rest = table(score(log(lines[500:], "TIME,TEMP,Flow\n"), *options, "--state", "state"))
+    assert [*first["score"], *rest["score"]] == whole["score"].to_list()
+
+
 def test_a_column_with_no_name_keeps_its_detector_too():
     name = log([f"{t},{x},{-x}\n" for t, x in zip(TIMES, VALUES, strict=True)], head="")
     options = "--time", "1", "--value", "2", "--state", "state"

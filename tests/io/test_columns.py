@@ -154,3 +154,24 @@ def test_a_sparse_column_that_stops_has_missing_readings(read, small_blocks):
     log = read(timed("time,a,b", cells), value=("b",))
     assert log.times == seconds(3_000)[:2_001:2] + seconds(3_000)[2_021:]
     assert np.isnan(log.values[1_001:]).all()
+
+
+def test_names_that_look_like_dates_are_noticed(read):
+    with pytest.raises(InputError, match="--key obis"):
+        read(in_turn("obis", ["1.8.0", "2.8.0", "1.8.1"], apart=0))
+
+
+@pytest.mark.parametrize("codes", [("0.0", "1.0"), ("-1", "1"), ("on", "off")])
+def test_a_status_code_is_not_taken_for_the_reading(read, codes):
+    log = timed("time,state,temp", (f"{codes[i // 50]},{v}" for i, v in enumerate(noise(100))))
+    with pytest.raises(InputError) as error:
+        read(log)
+    assert suggested(error) == {"value": ("temp",)}
+
+
+@pytest.mark.parametrize("dead", ["", "ERR"])
+def test_a_sensor_that_starts_dead_is_preferred_to_a_constant(read, dead):
+    log = timed("time,temp,battery", (f"{v if i > 1_100 else dead},97" for i, v in enumerate(noise(1_200))))
+    with pytest.raises(InputError) as error:
+        read(log)
+    assert suggested(error) == {"value": ("temp",)}

@@ -171,3 +171,21 @@ def test_an_archive_is_no_workbook(read):
         archive.writestr("log.csv", "time,value\n1,2\n")
     with pytest.raises(InputError, match="Unpack it"):
         read(file.getvalue())
+
+
+def with_late_field(field, start):
+    return "".join(
+        json.dumps({"time": 1_700_000_000 + i, "battery": 97} | (field if i >= start else {})) + "\n"
+        for i in range(start + 5)
+    )
+
+
+def test_fields_that_come_late_in_a_file_count_like_any_others(read):
+    assert read(with_late_field({"value": 2.5}, 1_100)).values[-1] == 2.5
+    assert read(with_late_field({"sensor": "b"}, 1_100)).keys[-6:] == ["", *"bbbbb"]
+    assert read(with_late_field({"data": {"x": 1}}, 1_100), channels=("*",)).channels == ("battery", "data.x")
+
+
+def test_a_pipe_waits_a_little_for_the_field_that_was_asked_for(trickle):
+    assert trickle(with_late_field({"temp": 2.5}, 3), value=("temp",)).values[3:] == [2.5] * 5
+    assert "fields too late to be read: 1" in trickle(with_late_field({"temp": 2.5}, 3)).tally.lines()[0]

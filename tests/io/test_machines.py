@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from online_markov.io.base import InputError
-from tests.io.logs import seconds, timed
+from tests.io.logs import noise, seconds, timed
 
 PLANT = timed(
     "time,device,Temp [C],temp_out,flow,mode,run,record",
@@ -72,3 +72,11 @@ def test_a_blank_running_flag_keeps_its_key_s_last(read, trickle):
 def test_a_mistake_is_named(read, options, said):
     with pytest.raises(InputError, match=said):
         read(PLANT, **options)
+
+
+def test_a_glob_does_not_hide_the_column_that_numbers_the_machines(read):
+    log = timed("time,pump,flow", (f"{i % 2 + 1},{v + 40 * (i % 2):.2f}" for i, v in enumerate(noise(100))))
+    with pytest.raises(InputError, match="--key pump"):
+        read(log, channels=("*",))
+    assert read(log, channels=("*",), key=("pump",)).channels == ("flow",)
+    assert read(log, channels=("*",), key=("none",)).channels == ("pump", "flow")

@@ -182,3 +182,25 @@ def test_offsets_from_utc_are_carried(read):
     log = read(text("time,a,b", (f"{cell},1,2" for cell in cells)), value=("a", "b"))
     np.testing.assert_equal(log.offsets[::2], [3_600, 7_200, -12_600, np.nan])
     assert read(f"time,v\n{stamp(0)},1\n").offsets == read("time,v\n2024-03-31T04:00:00Z,1\n").offsets == []
+
+
+@pytest.mark.parametrize(
+    ("header", "form", "step"),
+    [
+        ("date,time,ampm,x", "%Y-%m-%d,%I:%M,%p,2.5", 1_800),
+        ("stamp_date time half x", "%Y-%m-%d %I:%M:%S %p 2.5", 1_800),
+        ("timestamp,x", "%Y%m%d%H%M.0,2.5", 60),
+        ("timestamp,x", "%y%m%d,2.5", 86_400),
+    ],
+)
+def test_a_half_day_apart_and_stamps_that_pass_for_counts(read, header, form, step):
+    assert read(text(header, (stamp(i, form, step) for i in range(60)))).times == seconds(60, step)
+
+
+def test_a_count_since_a_date(read):
+    log = read(text("time (hours since 2024-01-14 12:00),x", (f"{12 + i},2.5" for i in range(60))))
+    assert log.times == seconds(60, 3_600)
+
+
+def test_a_header_alone_may_have_a_date_and_a_time(read):
+    assert read("Date,Time,value\n").values == []
