@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from online_markov.plot import words
+from online_markov.plot import style, words
 from online_markov.plot.feed import has_reading
 from online_markov.plot.history import Episode, History
 from online_markov.plot.stretches import Outages, Stretch
@@ -114,6 +114,8 @@ class _Thinner:
         levels[np.concatenate(self._pinned)] = ALWAYS
         for end in "low", "high":
             points[end] = np.where(np.isfinite(points[end]), points[end], points["y"])
+        for column in "y", "low", "high":  # some devices send the largest float for "no value"
+            points[column] = points[column].clip(-style.LARGEST, style.LARGEST)
 
         # Each break is two blank points. Their band has no width, so that no fill crosses the break.
         before = _breaks(points["x"], self._outages, span)

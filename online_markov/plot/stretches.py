@@ -59,9 +59,9 @@ class Runs:
         self._ended = _longest(np.vstack([self._ended, ended]), self._most)
 
     def stretches(self) -> list[Stretch]:
-        """The runs, longest first."""
+        """The runs, longest first. One in which the clock went back has no place on an axis."""
         runs = _longest(np.vstack([self._ended, self._ongoing]), self._most)
-        return [Stretch(self._kind, start, end) for start, end in runs.tolist()]
+        return [Stretch(self._kind, start, end) for start, end in runs.tolist() if start <= end]
 
 
 class Outages:

@@ -34,7 +34,7 @@ CLEAR = "rgba(0,0,0,0)"
 _DAY = 86_400  # seconds
 _BULK = (0.02, 0.98)  # the quantiles between which points are taken to be ordinary
 _WILD = 10  # a point is wild if it lies this many times the ordinary points' range away from them
-_LARGEST = 1e300  # beyond this, the width of a range could overflow
+LARGEST = 1e300  # beyond this, the width of a range, or a place in pixels, could overflow
 
 
 def figure(traces: list[Trace], x_axis: Axis, y_axis: Axis, **layout: Any) -> Figure:
@@ -98,7 +98,7 @@ def fences(points: np.ndarray) -> tuple[float, float]:
     """The limits outside which a point is wild, as a reading of 65535 or a stamp from 1970 usually is."""
     if not len(points):
         return -np.inf, np.inf
-    low, high = np.quantile(points.clip(-_LARGEST, _LARGEST), _BULK, method="nearest")
+    low, high = np.quantile(points.clip(-LARGEST, LARGEST), _BULK, method="nearest")
     if low == high:
         return -np.inf, np.inf
     reach = _WILD * (high - low)
@@ -110,7 +110,7 @@ def bulk(points: np.ndarray, margin: float) -> list[float]:
     if not len(points):
         return [0.0, 1.0]
     lowest, highest = fences(points)
-    points = points.clip(-_LARGEST, _LARGEST)
+    points = points.clip(-LARGEST, LARGEST)
     ordinary = points[(points >= lowest) & (points <= highest)]
     return padded(float(ordinary.min()), float(ordinary.max()), margin)
 

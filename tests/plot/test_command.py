@@ -18,7 +18,7 @@ from tests.plot.logs import blocks
 needs.extra("plot", "plotly")
 
 from online_markov.plot import words  # noqa: E402
-from online_markov.plot.report import page  # noqa: E402
+from online_markov.plot.report import page, recording  # noqa: E402
 from online_markov.plot.report.chance import comparison  # noqa: E402
 
 TIMES = 1_700_000_000 + 60 * np.arange(1_500)
@@ -46,6 +46,17 @@ def test_a_revised_reason_stands_beside_the_one_that_score_gave(make):
     assert verdicts.reason[1_000] == "spike"
     assert "level shift (at first: spike)" in sensor["incidents"][0]["cells"]
     assert sensor["revised"] and list(sensor["meanings"]) == ["spike", "level shift"]
+
+
+def test_times_of_day_run_on_past_midnight(make, monkeypatch):
+    monkeypatch.setattr(recording, "_CHUNK_BYTES", 50_000)
+    clock = [f"{minute // 60 % 24:02}:{minute % 60:02}:00" for minute in range(1_320, 4_320)]
+    clock[119:121] = "00:00:00", "23:59:00"  # one arrives late
+    values = logs.noise(3_000)
+    values[2_000] += 20
+    summary, sensor = blocks(make({"time": clock, "value": values}, "--false-alarm-rate", "1e-6"))
+    assert summary["period"] == "22:00:00 to day 3, 23:59:00" and not summary["outageFinding"]
+    assert sensor["incidents"][0]["story"].startswith("At day 3, 07:20:00,")
 
 
 def test_every_reason_has_a_meaning():

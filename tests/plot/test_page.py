@@ -149,7 +149,8 @@ def test_awkward_sensors_are_drawn(make, browser):
         "switch": 1.0 * (row // 7 % 2),
         "counter": 1e12 + row,
         "tiny": noise * 1e-200,
-        "wild": np.where(row == 400, 1e300, np.where(row == 450, -1.7e308, noise)),
+        "wild": np.where(row == 400, 1e300, noise),
+        "largest": np.where(row == 400, -1.7e308, noise),
         "once": np.where(row == 3, 1.0, np.nan),
         "stray stamp": noise,
     }

@@ -78,7 +78,7 @@ def _outage_finding(histories: list[History]) -> str:
     verbs = {
         stretches.NEVER: "never reported",
         stretches.STOPPED: "stopped reporting",
-        stretches.GAP: "had a gap",
+        stretches.GAP: "had a gap" if sum(map(_gap_count, histories)) == 1 else "had gaps",
         stretches.NOT_YET: "started late",
     }
     sentences = []
@@ -87,6 +87,10 @@ def _outage_finding(histories: list[History]) -> str:
             subject = words.count(kinds.count(kind), "sensor") if len(histories) > 1 else "The sensor"
             sentences.append(f"{subject} {verb}.")
     return " ".join(sentences)
+
+
+def _gap_count(history: History) -> int:
+    return sum(outage.kind == stretches.GAP for outage in history.outages)
 
 
 def ranking_row(rank: int, sensor: Sensor) -> dict[str, Any]:
@@ -104,7 +108,7 @@ def ranking_row(rank: int, sensor: Sensor) -> dict[str, Any]:
         texts = {
             stretches.NEVER: "never reported",
             stretches.STOPPED: f"stopped {length} early",
-            stretches.GAP: f"gap of {length}",
+            stretches.GAP: f"gap of {length}" if _gap_count(history) == 1 else f"gaps up to {length}",
             stretches.NOT_YET: f"started {length} late",
         }
         outage = tables.number(texts[stretch.kind], stretch.length)

@@ -2,7 +2,7 @@
 
 import functools
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO, TYPE_CHECKING, Self
 
 import numpy as np
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from online_markov.io.batch import Batch
 
 _CHUNK_BYTES = 2**23  # of rows in memory at a time
+_DAY = 86_400  # seconds
+_LATEST = 600  # seconds by which a reading from before midnight may arrive late, and keep its day
 _SAMPLE = 1_000  # time stamps, which are enough to tell the stray ones from the rest
 
 
@@ -71,22 +73,30 @@ class Recording:
             sample.append(chunk["row"]["x"][:: max(self._rows // _SAMPLE, 1)].copy())
         self._bounds = np.append(0, counts.cumsum())
         times = np.concatenate(sample)
-        earliest, latest = style.fences(times[np.isfinite(times)])
+        self._sort(arrivals(), times[np.isfinite(times)])
+        self._by_arrival.close()
 
-        written = np.zeros_like(counts)
-        for chunk in arrivals():
-            times = chunk["row"]["x"]
-            times = times[(times >= earliest) & (times <= latest)]
-            self.span = float(times.min(initial=self.span[0])), float(times.max(initial=self.span[1]))
+    def _sort(self, chunks: Iterable[np.ndarray], sampled_times: np.ndarray) -> None:
+        """Write each row in its sensor's place, with its x as it will be drawn, and find the span."""
+        are_times_of_day = bool(((sampled_times >= 0) & (sampled_times < _DAY)).all())
+        earliest, latest = (-np.inf, np.inf) if are_times_of_day else style.fences(sampled_times)
+        written = np.zeros(len(self.keys), np.int64)
+        last_times = np.full(len(self.keys), np.nan)
+        for chunk in chunks:
             order = np.argsort(chunk["sensor"], kind="stable")
             sensors, starts = np.unique(chunk["sensor"][order], return_index=True)
-            for sensor, rows in zip(sensors, np.split(chunk["row"][order], starts[1:]), strict=True):
+            grouped = chunk["row"][order]
+            for sensor, rows in zip(sensors, np.split(grouped, starts[1:]), strict=True):
                 if not self.timed:
                     rows["x"] = written[sensor] + 1 + np.arange(len(rows))
+                elif are_times_of_day:
+                    rows["x"] = _past_midnight(rows["x"], last_times[sensor])
+                    last_times[sensor] = rows["x"][-1]
                 self._by_sensor.seek((self._bounds[sensor] + written[sensor]) * self._row.itemsize)
                 self._by_sensor.write(rows.data)
                 written[sensor] += len(rows)
-        self._by_arrival.close()
+            times = grouped["x"][(grouped["x"] >= earliest) & (grouped["x"] <= latest)]
+            self.span = float(times.min(initial=self.span[0])), float(times.max(initial=self.span[1]))
 
     def feed(self, key: str, threshold: float) -> Feed:
         """One sensor's rows. `threshold` is its false-alarm rate per reading."""
@@ -94,6 +104,14 @@ class Recording:
         chunks = functools.partial(_read, self._by_sensor, self._row, start, end - start)
         span = self.span if self.timed else (1.0, float(end - start))
         return Feed([""], chunks, self.timed, span, threshold)
+
+
+def _past_midnight(times_of_day: np.ndarray, last: float) -> np.ndarray:
+    """Times of day as seconds from the first midnight. `last` is the result before these, or NaN."""
+    days, previous = divmod(last, _DAY) if np.isfinite(last) else (0, times_of_day[0])
+    steps = np.diff(times_of_day, prepend=previous)
+    midnights = (steps < -_DAY / 2).astype(np.int64) - (steps > _DAY - _LATEST)
+    return times_of_day + _DAY * (days + midnights.cumsum())
 
 
 def _read(file: IO[bytes], dtype: np.dtype, start: int, count: int) -> Iterator[np.ndarray]:
