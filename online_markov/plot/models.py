@@ -1,16 +1,14 @@
 """What `.plot()` draws for each model."""
 
 import heapq
-import reprlib
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import plotly.graph_objects as go
 
-from online_markov._core.inputs import as_readings, as_times
-from online_markov.plot import chart, style, words
-from online_markov.plot.feed import Feed, as_rows
+from online_markov.plot import chart, frames, style, words
+from online_markov.plot.feed import Feed
 from online_markov.plot.heat import heat_map
 from online_markov.plot.history import Episode, History
 from online_markov.plot.style import BAND, BLUE, RED, Trace, axis, figure
@@ -71,70 +69,21 @@ def _fan(ahead: list[Any], steps: np.ndarray, level: float) -> list[Trace]:
 
 def verdicts(judged: "Verdicts", values: Any, t: Any, name: Hashable) -> go.Figure:
     """The report's chart, for readings and their verdicts."""
-    columns = _columns(judged, values, name)
-    feed = _feed(judged, columns, _times(values, t), name)
+    feed, given, zone = frames.read(judged, values, t, name)
     history = History(feed, _INCIDENTS)
     # The channels with the worst incidents come first.
-    in_order = dict.fromkeys([*(one.channel for one in history.incidents), *columns])
-    channels = [channel for channel in in_order if channel in columns][:_STACKED]
-    drawn = chart.chart(history, channels, _POINTS // len(channels)).filled(feed.timed)
+    in_order = dict.fromkeys([*(one.channel for one in history.incidents), *given])
+    channels = [channel for channel in in_order if channel in given][:_STACKED]
+    drawn = chart.chart(history, channels, _POINTS // len(channels), zone).filled(feed.timed)
     layout = drawn["layout"]
     layout["annotations"] += _captions(history.incidents, feed)
     if not feed.is_machine:
         layout["yaxis2"]["title"] = {"text": words.label(feed.channels[0])}
-    if len(channels) < len(columns):
+    if len(channels) < len(given):
         layout["xaxis"]["title"]["text"] += (
-            f"<br>{len(channels)} of {len(columns)} channels; pick another with name="
+            f"<br>{len(channels)} of {len(given)} channels; pick another with name="
         )
     return go.Figure(drawn)
-
-
-def _columns(judged: "Verdicts", values: Any, name: Hashable) -> dict[int, np.ndarray]:
-    """The readings to draw, by their channels' places among those of the verdicts."""
-    channels = judged.channels
-    if isinstance(values, np.ndarray) and values.ndim == 2:
-        values = dict(enumerate(values.T))
-    is_frame = isinstance(values, Mapping) or hasattr(values, "columns")
-    if len(channels) > 1 and name not in channels and not (is_frame and name is None):
-        raise ValueError(f"say which channel these readings are: name= one of {reprlib.repr(channels)}")
-    if not is_frame:
-        return {channels.index(name) if len(channels) > 1 else 0: as_readings(values)}
-
-    given = list(values if isinstance(values, Mapping) else getattr(values, "column_names", values.columns))
-    wanted: dict[int, Hashable]
-    if channels == (None,):  # bare numbers were judged, so their column has to be named or alone
-        wanted = {0: given[0] if len(given) == 1 else name}
-    else:
-        wanted = {i: one for i, one in enumerate(channels) if name not in channels or one == name}
-    columns = {i: as_readings(values[one], f"column {one!r}") for i, one in wanted.items() if one in given}
-    if not columns:
-        advice = "pick one with name=" if channels == (None,) else f"none is among {reprlib.repr(channels)}"
-        raise ValueError(f"the columns are {reprlib.repr(given)}; {advice}")
-    return columns
-
-
-def _times(values: Any, t: Any) -> Any:
-    """The times: `t`, or the column that it names, or else a pandas index of times."""
-    if isinstance(t, str) and (isinstance(values, Mapping) or hasattr(values, "columns")):
-        return values[t]
-    index = getattr(values, "index", None)
-    return index if t is None and getattr(getattr(index, "dtype", None), "kind", "") == "M" else t
-
-
-def _feed(judged: "Verdicts", columns: dict[int, np.ndarray], t: Any, name: Hashable) -> Feed:
-    table = np.full((len(judged), len(judged.channels)), np.nan)
-    for channel, readings in columns.items():
-        if len(readings) != len(judged):
-            raise ValueError(f"there are {len(judged)} verdicts but {len(readings)} readings")
-        table[:, channel] = readings
-    rows = as_rows(np.arange(len(judged)) if t is None else as_times(t, len(judged)), table, judged)
-    first, last = style.bulk(rows["x"][np.isfinite(rows["x"])], margin=0)
-    names = ["Reading" if one is None else str(one) for one in judged.channels]
-    if len(names) == 1 and name is not None:
-        names = [str(name)]
-    # Verdicts do not carry their detector's threshold, but no alarm lies above it.
-    threshold = rows["p_value"][rows["alarm"]].max(initial=0)
-    return Feed(names, lambda: [rows], t is not None, (first, last), threshold)
 
 
 def _captions(incidents: list[Episode], feed: Feed) -> list[dict[str, Any]]:

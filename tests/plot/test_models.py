@@ -134,6 +134,17 @@ def test_a_pandas_index_gives_the_times():
     for values in frame, frame["flow"]:
         figure = MarkovDetector().update_many(values).plot(values)
         assert "2023-11-15T14:53:20.000" in named(figure, "Alarm").x
+        assert figure.layout.xaxis.title.text == "UTC"
+
+
+def test_the_column_beside_the_times_holds_the_bare_numbers_that_were_judged():
+    verdicts = MarkovDetector().update_many(VALUES)
+    frame = pl.DataFrame({"time": TIMES, "flow": VALUES})
+    figure = verdicts.plot(frame, t="time")
+    assert list(named(figure, "Reading").y) == VALUES.tolist() and figure.layout.yaxis2.title.text == "flow"
+    for t, message in ("when", "not among the columns"), (None, "pick one with name="):
+        with pytest.raises(ValueError, match=message):
+            verdicts.plot(frame, t)
 
 
 def test_pictures_import_no_model():

@@ -1,0 +1,96 @@
+"""The arguments of `Verdicts.plot`, which may be arrays or frames, as a `Feed`."""
+
+import reprlib
+from collections.abc import Hashable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from online_markov._core.inputs import as_readings, as_times
+from online_markov.plot import style
+from online_markov.plot.feed import Feed, as_rows
+
+if TYPE_CHECKING:
+    from online_markov.detect.verdict import Verdicts
+
+
+class Given(NamedTuple):
+    """What a caller gave to be drawn."""
+
+    feed: Feed
+    channels: list[int]  # the places in `feed.channels` of those whose readings were given
+    zone: str  # "UTC" if the times had a zone, and otherwise ""
+
+
+def read(judged: "Verdicts", values: Any, t: Any, name: Hashable) -> Given:
+    """Join readings and times to their verdicts. The parameters are those of `Verdicts.plot`."""
+    columns = _as_columns(values, judged.channels)
+    if columns is not None and isinstance(t, str):
+        if t not in columns:
+            raise ValueError(f"t={t!r} is not among the columns, which are {reprlib.repr(list(columns))}")
+        t = columns.pop(t)
+    elif t is None and _holds_times(index := getattr(values, "index", None)):
+        t = index
+    if columns is not None and judged.channels == (None,) and len(columns) == 1 and name is None:
+        (name,) = columns
+
+    chosen = _choose(judged.channels, columns, values, name)
+    table = np.full((len(judged), len(judged.channels)), np.nan)
+    for channel, readings in chosen.items():
+        if len(readings) != len(judged):
+            raise ValueError(f"there are {len(judged)} verdicts but {len(readings)} readings")
+        table[:, channel] = readings
+    rows = as_rows(np.arange(len(judged)) if t is None else as_times(t, len(judged)), table, judged)
+
+    names = ["Reading" if one is None else str(one) for one in judged.channels]
+    if len(names) == 1 and name is not None:
+        names = [str(name)]
+    first, last = style.bulk(rows["x"][np.isfinite(rows["x"])], margin=0)
+    # Verdicts do not carry their detector's threshold, but no alarm lies above it.
+    threshold = rows["p_value"][rows["alarm"]].max(initial=0)
+    feed = Feed(names, lambda: [rows], t is not None, (first, last), threshold)
+    return Given(feed, list(chosen), "UTC" if _has_zone(t) else "")
+
+
+def _as_columns(values: Any, channels: tuple[Hashable, ...]) -> dict[Hashable, Any] | None:
+    """A frame's columns by name, or None for the readings of one channel."""
+    if isinstance(values, np.ndarray) and values.ndim == 2:
+        names = channels if len(channels) == values.shape[1] else range(values.shape[1])
+        return dict(zip(names, values.T, strict=True))
+    if isinstance(values, Mapping):
+        return dict(values)
+    if hasattr(values, "columns"):  # an Arrow table's are the data, and its names are elsewhere
+        return {name: values[name] for name in getattr(values, "column_names", values.columns)}
+    return None
+
+
+def _choose(
+    channels: tuple[Hashable, ...], columns: dict[Hashable, Any] | None, values: Any, name: Hashable
+) -> dict[int, np.ndarray]:
+    """The readings to draw, by their channels' places among those of the verdicts."""
+    if len(channels) > 1 and name not in channels and (columns is None or name is not None):
+        raise ValueError(f"say which channel these readings are: name= one of {reprlib.repr(channels)}")
+    if columns is None:
+        return {channels.index(name) if len(channels) > 1 else 0: as_readings(values)}
+
+    wanted: dict[int, Hashable]
+    if channels == (None,):  # bare numbers were judged, so their column has to be named or alone
+        wanted = {0: next(iter(columns)) if len(columns) == 1 else name}
+        advice = "pick one with name="
+    else:
+        wanted = {place: one for place, one in enumerate(channels) if name not in channels or one == name}
+        advice = f"none is among {reprlib.repr(tuple(wanted.values()))}"
+    found = {place: one for place, one in wanted.items() if one in columns}
+    if not found:
+        raise ValueError(f"the columns are {reprlib.repr(list(columns))}; {advice}")
+    return {place: as_readings(columns[one], f"column {one!r}") for place, one in found.items()}
+
+
+def _holds_times(index: Any) -> bool:
+    return getattr(getattr(index, "dtype", None), "kind", "") == "M"
+
+
+def _has_zone(t: Any) -> bool:
+    """Whether a pandas or polars column of times has a zone."""
+    dtype = getattr(t, "dtype", None)
+    return bool(getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None))
