@@ -139,7 +139,7 @@ class Delimited(Text):
         words = [name for name in self._header if kind(name) == "text"][:_SOUGHT_NAMES]
         if not words or not lines.rows:
             return []
-        edge = rf"\x{ord(lines.mark):02x}" if lines.mark.isascii() else lines.mark
+        edge = _as_pattern(lines.mark)
         pattern = rf"(?i)(^#?|{edge})\s*({'|'.join(map(pl.escape_regex, words))})\s*({edge}|$)"
         found = np.flatnonzero(lines.series.str.contains(pattern).to_numpy()).tolist()
         return [i for i in found if header.is_header_like(lines.rows[i].split(lines.mark), self._header)]
@@ -170,11 +170,19 @@ class Delimited(Text):
             else:
                 yield Lines(first, lines, lines, self._delimiter), ended
 
+    def _has_plain_quotes(self, lines: list[str]) -> bool:
+        """Whether quotes only wrap cells that need none, so that removing them is all there is to do."""
+        mark = _as_pattern(self._delimiter)
+        cell = f'(?:"[^"{mark}]*"|[^"{mark}]*)'
+        return bool(lines) and pl.Series(lines).str.contains(f"^{cell}(?:{mark}{cell})*$").all()
+
     def _unquote(self, lines: list[str], final: bool) -> list[str]:
         """One text a line: a row's cells joined by `_JOINER`, then "" for each further line that it spans.
 
         The list stops short at a row whose quote may yet be closed.
         """
+        if not self._spaced and self._has_plain_quotes(lines):
+            return "\n".join(lines).replace('"', "").replace(self._delimiter, _JOINER).split("\n")
         dialect: dict[str, Any] = {"delimiter": self._delimiter, "skipinitialspace": True}
         lines = [line.strip() for line in lines] if self._spaced else lines
         rows: list[str] = []
@@ -192,6 +200,11 @@ class Delimited(Text):
             # A stray quote spoils its own line only.
             rows.append(_JOINER.join(next(csv.reader([lines[len(rows)]], **dialect))))
         return rows
+
+
+def _as_pattern(mark: str) -> str:
+    """A character as a regular expression of polars."""
+    return rf"\x{{{ord(mark):x}}}"
 
 
 def _numbered(names: Row) -> list[tuple[str, int]]:

@@ -4,6 +4,7 @@ import itertools
 import json
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from online_markov.io.base import LONGEST_LINE, InputError
 
@@ -11,10 +12,12 @@ Piece = tuple[str, bool]  # some text, and whether it is the last
 
 _UNDECIDED = re.compile(r"\s*(\[\s*(\[\s*)?|\{ *)?")
 _DOCUMENT = re.compile(r'\s*((//|```).*\n\s*)?(\[\s*(\{|\[\s*[-"\d])|\{ *\n)')
-_WRAPPER = re.compile(r"\s*\{[^\[]{0,10000}\[\s*\{")
-_END_OF_OBJECT = re.compile(r"\A.*\n(?<!\{\n)|\n\}")
+# An object that holds an array or an object by index, or an array of numbers.
+_WRAPPER = re.compile(r'\s*(\{[^\[]{0,10000}(\[|\{\s*"\d)|\[\s*(null|-?\d[-+.\deE]*)\s*,)')
+_END_OF_OBJECT = re.compile(r"\A.*\n(?<![{\[]\n)|\n[}\]]")
 _LONGEST_WRAPPED = 2**26  # characters; an object around the records is held in memory whole
-_FEWEST_WRAPPED = 20  # objects within the first; with fewer, it is taken for one record of a feed
+_FEWEST_WRAPPED = 20  # rows within the first object; with fewer, it is taken for one record of a feed
+_MOST_IN_RECORD = 200  # values; a pipe's first line that has more may be a whole table
 _BETWEEN = re.compile(r"[\s,\]]*(\[\s*(?=[\[{\]]))?[\s\]]*")  # the marks of the arrays around the records
 _NEXT_RECORD = re.compile(r"(?<=[\n,}])\s*(?=\{)")
 _USUAL_RECORD = 2**10  # characters that hold most records whole
@@ -41,17 +44,33 @@ def _is_undecided(head: str) -> bool:
     if not _WRAPPER.match(head) or len(head) > _LONGEST_WRAPPED:
         return False
     end = _END_OF_OBJECT.search(head.lstrip())
-    return not end or (not head.lstrip()[end.end() :].strip() and head.count("{") > _FEWEST_WRAPPED)
+    is_large = head.count("{") > _FEWEST_WRAPPED or head.count(",") > _MOST_IN_RECORD
+    return not end or (is_large and not head.lstrip()[end.end() :].strip())
 
 
-def _wrapped_records(text: str) -> list[dict[str, object]] | None:
-    """The records of a text that is one object around one array of them, as web services reply."""
+def _wrapped_records(text: str) -> list[dict[str, Any]] | None:
+    """The records of a text that is one value: an array of numbers, or an object around a table."""
     try:
-        document = json.loads(text) if text.lstrip().startswith("{") else {}
+        document = json.loads(text) if _WRAPPER.match(text) else {}
     except (ValueError, RecursionError):
         return None
-    arrays = [its for its in document.values() if isinstance(its, list) and its and isinstance(its[0], dict)]
-    return arrays[0] if len(arrays) == 1 and len(arrays[0]) > 1 else None
+    if isinstance(document, list):
+        return [{"value": number} for number in document]
+    tables = [its for its in document.values() if isinstance(its, list) and its and isinstance(its[0], dict)]
+    parts = [document, *(its for its in document.values() if isinstance(its, dict))]
+    tables = tables or [rows for part in parts if len(rows := _from_columns(part)) > _FEWEST_WRAPPED]
+    return tables[0] if len(tables) == 1 and len(tables[0]) > 1 else None
+
+
+def _from_columns(part: dict[str, Any]) -> list[dict[str, Any]]:
+    """The rows of an object that has an array for each column, or as pandas writes, an object by index."""
+    columns = {name: its for name, its in part.items() if isinstance(its, list)}
+    if part and all(isinstance(its, dict) and all(key[:1].isdigit() for key in its) for its in part.values()):
+        index = list(next(iter(part.values())))
+        columns = {"index": index} | {name: list(map(its.get, index)) for name, its in part.items()}
+    if len(set(map(len, columns.values()))) != 1:
+        return []
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def _lines(pieces: Iterator[Piece]) -> Iterator[Piece]:

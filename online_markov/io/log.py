@@ -26,6 +26,7 @@ from online_markov.io.timeline import Timeline
 from online_markov.io.values import RunningFlag, Values
 
 _EARLY = 1_000  # rows, after which a log's order and its sparse columns are settled
+_MOST_RESTARTS = 3  # steps back that a clock may take in its first few rows
 _DESCRIBED = 10  # columns of each sort that `describe` names
 
 
@@ -90,6 +91,10 @@ class Log:
         if len(columns.time) == 1:
             table.order_by(columns.time[0])
         self._timeline = Timeline(sample, columns.time, options.time_format) if columns.time else None
+        # From a pipe's first lines, a temperature named "t" cannot be told from an elapsed time.
+        self._time_is_guess = (
+            self.live and not options.time and [sample.names[c] for c in columns.time] == ["t"]
+        )
         self._values = Values(sample, columns, options, self.tally)
         self._flag = RunningFlag(sample, columns.running[0], options, self.tally) if columns.running else None
         self._mixing = MixingCheck(sample, columns)
@@ -179,7 +184,10 @@ class Log:
                 held.append(rows)
             if self.live:
                 if newest_first:
-                    raise InputError("the newest reading comes first. Name the file instead of piping it")
+                    raise InputError(
+                        "the time runs backwards. If the newest reading comes first, name the file instead "
+                        "of piping it. If that column is no time, give --time none"
+                    )
                 held.clear()
                 yield rows
             if self._early and len(self._early[0]) >= _EARLY:
@@ -207,7 +215,11 @@ class Log:
         keys, times, blank = self._early = early
         self._sparse.study(keys, blank)
         steps = times - LastSeen().before(keys, times)
-        return bool((steps < 0).sum() > max(2 * (steps > 0).sum(), 2 if self.live else 1))
+        back = int((steps < 0).sum())
+        forward = int((steps > 0).sum())
+        if self._time_is_guess and min(back, forward) > max(_MOST_RESTARTS, (back + forward) / 4):
+            raise InputError("'t' runs both ways, so it may be no time. Give --time none, or --time t")
+        return back > max(2 * forward, 2 if self.live else 1)
 
     def _parse(self, cells: Cells) -> _Rows | None:
         if not len(cells.lines):

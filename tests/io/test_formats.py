@@ -189,3 +189,15 @@ def test_fields_that_come_late_in_a_file_count_like_any_others(read):
 def test_a_pipe_waits_a_little_for_the_field_that_was_asked_for(trickle):
     assert trickle(with_late_field({"temp": 2.5}, 3), value=("temp",)).values[3:] == [2.5] * 5
     assert "fields too late to be read: 1" in trickle(with_late_field({"temp": 2.5}, 3)).tally.lines()[0]
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_json_by_columns(read, trickle, indent):
+    times = seconds(300)
+    values = noise(300)
+    by_index = {str(int(1_000 * t)): v for t, v in zip(times, values, strict=True)}
+    for reader in [read] if indent else [read, trickle]:
+        for document in {"latitude": 52.5, "hourly": {"time": times, "temp": values}}, {"temp": by_index}:
+            log = reader(json.dumps(document, indent=indent) + "\n")
+            assert (log.times, log.values) == (times, values)
+        assert reader(json.dumps(values, indent=indent) + "\n").values == values

@@ -204,3 +204,10 @@ def test_a_count_since_a_date(read):
 
 def test_a_header_alone_may_have_a_date_and_a_time(read):
     assert read("Date,Time,value\n").values == []
+
+
+def test_a_temperature_named_t_is_not_kept_as_a_pipe_s_time(trickle):
+    log = "".join(f'{{"t": {20 + i % 2}, "h": 45}}\n' for i in range(20))
+    with pytest.raises(InputError, match="--time none"):
+        trickle(log, value=("h",))
+    assert trickle(log, value=("h",), time=("none",)).values == [45] * 20
