@@ -7,6 +7,7 @@ import click
 
 from online_markov.cli.demo import demo
 from online_markov.cli.errors import Commands
+from online_markov.cli.operate import status
 from online_markov.cli.report import report
 from online_markov.cli.score import score
 from online_markov.cli.watch import watch
@@ -32,3 +33,4 @@ main.add_command(demo)
 main.add_command(score)
 main.add_command(watch)
 main.add_command(report)
+main.add_command(status)

@@ -3,6 +3,7 @@
 import codecs
 import dataclasses
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -56,6 +57,17 @@ def _number_or_text(text: str) -> float | str:
     return text
 
 
+def duration(text: str) -> float:
+    """The seconds in an option's value, such as 10min."""
+    from online_markov._core.inputs import as_duration
+
+    return as_duration(text, "it")
+
+
+def _silence(text: str) -> float | None:
+    return None if text == "auto" else math.inf if text == "never" else duration(text)
+
+
 def _column(text: str, metavar: str = "COL") -> dict[str, Any]:
     return {"multiple": True, "metavar": metavar, "help": text}
 
@@ -88,6 +100,7 @@ _MESSAGES = {
     "key": _column("A field that tells apart the sensors of one topic.", "PATH"),
     "time_format": _READING["time_format"],
     "missing": _READING["missing"],
+    "decimal": _READING["decimal"],
     "max_sensors": _READING["max_sensors"]
     | {"help": f"Skip the sensors past this many.  [default: {ReadOptions.max_sensors}]"},
 }
@@ -157,4 +170,14 @@ format_option = click.option(
 )
 alarms_only_option = click.option(
     "--alarms-only", is_flag=True, help="Write only the rows that raise an alarm."
+)
+events_option = click.option(
+    "--events", is_flag=True, help="Write a row only when an incident is opened, updated or closed."
+)
+silent_after_option = click.option(
+    "--silent-after",
+    type=_silence,
+    default="auto",
+    metavar="SPAN",
+    help="A sensor with no reading for this long is silent: such as 10min, or never.  [default: auto]",
 )

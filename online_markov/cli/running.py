@@ -12,7 +12,7 @@ from online_markov.cli.errors import say
 from online_markov.cli.options import Settings
 from online_markov.detect.detector import MarkovDetector
 from online_markov.fleet.fleet import Fleet
-from online_markov.io.base import InputError, Tally
+from online_markov.io.base import InputError, Tally, show
 from online_markov.io.batch import Batch
 from online_markov.io.log import Log
 from online_markov.stream.scoring import Scorer
@@ -93,6 +93,10 @@ def summarise(log: Feed, scorer: Scorer) -> None:
     """End stderr with the counts."""
     for line in log.tally.lines():
         say(line)
+    if warming := [activity.name for activity in scorer.tracker.warming_up()]:
+        who = f"{len(warming):,} sensors are" if len(warming) > 1 else f"{show(warming[0])} is"
+        who = "The sensor is" if warming == [""] else who
+        say(f"{who} still warming up, and so not judged yet. That takes more readings.")
     counts = {
         "readings": scorer.readings - scorer.missing,
         "missing": scorer.missing,

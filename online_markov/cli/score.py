@@ -17,6 +17,8 @@ from online_markov.io.base import NOT_NUMBERS, InputError, ReadOptions
 @options.state_option
 @options.format_option
 @options.alarms_only_option
+@options.events_option
+@options.silent_after_option
 @click.option("--fail-on-alarm", is_flag=True, help=f"Exit with {ALARMED} if there was an alarm.")
 def score(
     file: str,
@@ -25,6 +27,8 @@ def score(
     state: str | None,
     form: str,
     alarms_only: bool,
+    events: bool,
+    silent_after: float | None,
     fail_on_alarm: bool,
 ) -> None:
     """Score a log, writing one row per reading to stdout.
@@ -48,22 +52,32 @@ def score(
     from online_markov.cli import running
     from online_markov.io.log import Log
     from online_markov.io.rows import RowWriter
+    from online_markov.stream.gaps import GapTracker
+    from online_markov.stream.output import EventWriter
     from online_markov.stream.scoring import Scorer
 
+    if silent_after and not events:
+        raise click.UsageError("--silent-after needs --events, since a gap has no row of its own")
     if file == "-":
         running.warm_up()
     with Log(file, reading) as log, running.open_fleet(settings, state) as fleet:
         running.require_fit(log, fleet, log.channels)
-        rows = RowWriter(
-            sys.stdout.buffer,
-            form,
-            keyed=log.keyed,
-            machines=bool(log.channels),
-            utc=log.utc,
-            alarms_only=alarms_only,
-        )
         # In a file with no header, columns go by the positions that the options gave.
-        scorer = Scorer(fleet, rows, value_names=log.value_names if any(log.value_names) else reading.value)
+        names = log.value_names if any(log.value_names) else reading.value
+        if events:
+            changes = EventWriter(sys.stdout.buffer, form, utc=log.utc)
+            tracker = GapTracker(fleet, changes, silent_after, log.live)
+            scorer = Scorer(fleet, changes, value_names=names, tracker=tracker)
+        else:
+            rows = RowWriter(
+                sys.stdout.buffer,
+                form,
+                keyed=log.keyed,
+                machines=bool(log.channels),
+                utc=log.utc,
+                alarms_only=alarms_only,
+            )
+            scorer = Scorer(fleet, rows, value_names=names)
         # On a terminal the rows themselves show progress, and a bar would tear them.
         with (
             gentle_stop() as stopped,
@@ -80,5 +94,5 @@ def score(
         and (log.tally.counts[NOT_NUMBERS] or not state)
     ):
         raise InputError(f"{log.name}: there are no readings in it")
-    if fail_on_alarm and scorer.alarms:
+    if fail_on_alarm and (scorer.alarms or scorer.tracker.opened):
         sys.exit(ALARMED)

@@ -2,9 +2,10 @@
 
 import contextlib
 import dataclasses
+import hashlib
+import importlib
+import io
 import logging
-import math
-import mmap
 import os
 import sys
 from pathlib import Path
@@ -14,31 +15,34 @@ import click
 
 from online_markov.cli import options
 from online_markov.cli.errors import gentle_stop, say
-from online_markov.io.base import InputError, ReadOptions
+from online_markov.io.base import ReadOptions
 
 if TYPE_CHECKING:
-    from online_markov.stream.broker import Broker
+    from online_markov.io.rows import RowWriter
+    from online_markov.stream.mqtt.broker import Broker
+    from online_markov.stream.output import EventWriter
+    from online_markov.stream.service.webhook import Endpoint
 
-USERNAME, PASSWORD = "ONLINE_MARKOV_MQTT_USERNAME", "ONLINE_MARKOV_MQTT_PASSWORD"
+USERNAME = "ONLINE_MARKOV_MQTT_USERNAME"
+PASSWORD = "ONLINE_MARKOV_MQTT_PASSWORD"
+WEBHOOK = "ONLINE_MARKOV_WEBHOOK"
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-_OPENINGS = {"csv": b"time,key,value,", "jsonl": b'{"time":'}
-
-
-def _duration(text: str) -> float:
-    from online_markov._core.inputs import as_duration
-
-    return as_duration(text, "it")
-
-
-def _silence(text: str) -> float | None:
-    return None if text == "auto" else math.inf if text == "never" else _duration(text)
 
 
 def _topic(text: str) -> str:
-    if not text or "+" in text or "#" in text:
+    if not text or "+" in text or "#" in text or not text.isprintable():
         raise ValueError("it must be one topic, with no + or #")
+    if text == "{key}":
+        raise ValueError("that is the sensor's own topic. Add to it, as in alarms/{key}")
     return text
+
+
+def _address(text: str) -> tuple[str, int]:
+    host, _, port = text.rpartition(":")
+    if not port.isdecimal() or not 0 < int(port) < 2**16:
+        raise ValueError("give it as PORT or HOST:PORT")
+    return host.strip("[]") or "127.0.0.1", int(port)
 
 
 @click.command()
@@ -47,24 +51,32 @@ def _topic(text: str) -> str:
 @options.detector_options
 @options.state_option
 @click.option("--out", type=click.Path(dir_okay=False), metavar="FILE", help="Add the rows to this file.")
-@click.option("--publish", type=_topic, metavar="TOPIC", help="Publish each row there, as JSON.")
 @options.format_option
 @options.alarms_only_option
+@options.events_option
+@options.silent_after_option
+@click.option("--publish", type=_topic, metavar="TOPIC", help="Publish each row there. {key} is its sensor.")
 @click.option(
-    "--silent-after",
-    type=_silence,
-    default="auto",
-    metavar="SPAN",
-    help="Report a sensor that sends nothing for this long: such as 10min, or never.  [default: auto]",
+    "--webhook", envvar=WEBHOOK, metavar="URL", help=f"Post each event there.  [default: ${WEBHOOK}]"
 )
 @click.option(
+    "--webhook-format",
+    type=click.Choice(["json", "slack", "alertmanager"]),
+    default="json",
+    show_default=True,
+    help="Of the bodies.",
+)
+@click.option("--metrics", type=_address, metavar="[HOST:]PORT", help="Serve Prometheus metrics there.")
+@click.option(
     "--checkpoint-every",
-    type=_duration,
+    type=options.duration,
     default="30s",
     show_default=True,
     metavar="SPAN",
     help="With --state.",
 )
+@click.option("--client-id", metavar="ID", help="For the broker.  [default: random, and kept in the state]")
+@click.option("--mqtt-version", type=click.Choice(["auto", "5", "3.1.1"]), default="auto", show_default=True)
 @click.option("--password-file", type=_FILE, help=f"Its first line is the password for ${USERNAME}.")
 @click.option("--ca-file", type=_FILE, help="Trust these certificates, not the system's.")
 @click.option("--cert-file", type=_FILE, help="A client certificate.")
@@ -75,90 +87,129 @@ def watch(
     settings: options.Settings,
     state: str | None,
     out: str | None,
-    publish: str | None,
     form: str,
     alarms_only: bool,
+    events: bool,
     silent_after: float | None,
+    publish: str | None,
+    webhook: str | None,
+    webhook_format: str,
+    metrics: tuple[str, int] | None,
     checkpoint_every: float,
-    **secrets: Any,
+    client_id: str | None,
+    **connection: Any,
 ) -> None:
-    """Score the messages of an MQTT 5 broker until stopped, one sensor per topic.
+    """Score the messages of an MQTT broker until stopped, one sensor per topic.
 
     URL is mqtt://HOST[:PORT]/TOPIC, or mqtts://... for TLS. The topic may have the wildcards + and #.
     A message is a bare number, or JSON such as {"time": 1700000000, "value": 21.5}. PATH names a field,
-    as in data.temp. Rows go to stdout unless --out or --publish is given.
+    as in data.temp or values[0]. Rows go to stdout unless --out or --publish is given.
 
-    With --state, a restart or a crash loses no reading. A login is taken from
+    With --state, a restart or a crash loses no reading and no event. A login is taken from
     $ONLINE_MARKOV_MQTT_USERNAME and $ONLINE_MARKOV_MQTT_PASSWORD.
 
     \b
     Examples:
       online-markov watch 'mqtt://localhost/plant/#' --state plant.state --out rows.csv
       online-markov watch 'mqtt://localhost/zigbee2mqtt/+' --value temperature --value humidity
-      online-markov watch 'mqtts://broker/plant/#' --state plant.state --alarms-only --publish alarms
+      online-markov watch 'mqtts://broker/plant/#' --state plant.state --events --publish 'alarms/{key}'
 
     Exit codes: 0 stopped by a signal; 1 the broker refused, or the state or output failed; 2 wrong options.
     """
-    broker, topic = _broker(url, **secrets)
+    _require("paho.mqtt")
+    if metrics:
+        _require("prometheus_client")
+    broker, topic = _broker(url, **connection)
+    endpoint = _endpoint(webhook, webhook_format) if webhook else None
     if click.get_current_context().get_parameter_source("form") == click.core.ParameterSource.DEFAULT:
         form = "jsonl" if out and out.lower().endswith((".jsonl", ".ndjson")) else form
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("online_markov").setLevel(logging.INFO)
+    decisive = repr((reading, settings, alarms_only, events, silent_after, bool(publish), bool(webhook)))
 
     with contextlib.ExitStack() as stack:
         stopped = stack.enter_context(gentle_stop())
         from online_markov.cli import running
-        from online_markov.io.rows import RowWriter
-        from online_markov.stream.messages import Messages
-        from online_markov.stream.publisher import Publisher
-        from online_markov.stream.watching import Watcher
+        from online_markov.stream.mqtt.messages import Messages
+        from online_markov.stream.service.outputs import Outputs
+        from online_markov.stream.service.service import Links, Service
+        from online_markov.stream.service.watcher import Watcher
 
         fleet = stack.enter_context(running.open_fleet(settings, state))
         messages = Messages(reading, fleet)
         running.require_fit(messages, fleet)
-        running.warm_up()
-        sinks, publisher = [], None
-        if out or not publish:
-            stream = stack.enter_context(_append(out, form)) if out else sys.stdout.buffer
-            header = not (out and os.path.getsize(out))
-            sinks.append(RowWriter(stream, form, alarms_only=alarms_only, header=header))
-        if publish:
-            publisher = stack.enter_context(Publisher(broker, publish, stopped))
-            sinks.append(RowWriter(publisher, "jsonl", alarms_only=alarms_only))  # type: ignore[arg-type]
-        watcher = Watcher(fleet, broker, topic, sinks, publisher, messages, silent_after, checkpoint_every)
-        watcher.run(stopped)
+        writer = _writer(stack, out, form, alarms_only, events) if out or not publish else None
+        links = Links(broker, topic, client_id, publish, endpoint)
+        service = stack.enter_context(Service(fleet, links, silent_after))
+        running.warm_up()  # after connecting, since compiling takes long enough to fill a broker's queue
+        fingerprint = hashlib.sha256(decisive.encode()).hexdigest()
+        outputs = Outputs(service.database, writer, service.queues, events, alarms_only, fingerprint)
+        watcher = Watcher(fleet, service.database, messages, outputs, silent_after, checkpoint_every)
+        if metrics:
+            from online_markov.stream.service.metrics import Collector, serving
+
+            stack.enter_context(serving(*metrics, Collector(service, watcher, messages)))
+        service.run(watcher, stopped, lambda: None)
     if watcher.silences:
         say(f"silences: {watcher.silences:,}")
     running.summarise(messages, watcher.scorer)
 
 
-def _broker(url: str, password_file: Path | None, **certificates: Path | None) -> tuple["Broker", str]:
+def _require(module: str) -> None:
     try:
-        from online_markov.stream.broker import parse_url
-
-        broker, topic = parse_url(url, **certificates)
+        importlib.import_module(module)
     except ModuleNotFoundError as error:
-        raise click.ClickException(str(error)) from None
+        raise click.ClickException(
+            f"{error.name} is missing. In your clone, run: pip install '.[mqtt]'"
+        ) from None
+
+
+def _broker(
+    url: str, mqtt_version: str, password_file: Path | None, **certificates: Path | None
+) -> tuple["Broker", str]:
+    from online_markov.stream.mqtt.broker import parse_url
+
+    try:
+        broker, topic = parse_url(url, **certificates)
     except ValueError as error:
         raise click.UsageError(str(error)) from None
-    username, password = os.environ.get(USERNAME) or None, os.fsencode(os.environ.get(PASSWORD, "")) or None
+    username = os.environ.get(USERNAME) or None
+    password = os.fsencode(os.environ.get(PASSWORD, "")) or None
     if password_file:
         password = next(iter(password_file.read_bytes().splitlines()), b"")
     if password is not None and username is None:
         raise click.UsageError(f"a password needs a user's name in ${USERNAME}")
     if password and not broker.tls:
         say("The password goes to the broker unencrypted. Use mqtts:// if it offers TLS.")
-    return dataclasses.replace(broker, username=username, password=password), topic
+    return dataclasses.replace(broker, version=mqtt_version, username=username, password=password), topic
 
 
-def _append(path: str, form: str) -> IO[bytes]:
-    """Open a file of rows to add to it. A last row that a crash cut off goes: it will be written again."""
-    if os.path.isfile(path) and os.path.getsize(path):
-        with open(path, "r+b") as file:
-            opening = _OPENINGS[form]
-            if not opening.startswith(file.read(len(opening))):
-                raise InputError(f"{path} holds something other than our {form} rows, so it is not added to")
-            with mmap.mmap(file.fileno(), 0) as text:
-                end = text.rfind(b"\n") + 1
-            file.truncate(end)
-    return open(path, "ab")
+def _endpoint(url: str, form: str) -> "Endpoint":
+    from online_markov.stream.service.webhook import Endpoint
+
+    try:
+        return Endpoint(url, form)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+
+
+def _writer(
+    stack: contextlib.ExitStack, out: str | None, form: str, alarms_only: bool, events: bool
+) -> "RowWriter | EventWriter":
+    """What writes to the file, or to stdout if there is none."""
+    from online_markov import Fleet
+    from online_markov.io.batch import Batch
+    from online_markov.io.rows import RowWriter
+    from online_markov.stream.output import EventWriter, RotatingFile
+
+    def writer(stream: IO[bytes], header: bool) -> RowWriter | EventWriter:
+        if events:
+            return EventWriter(stream, form, header=header)
+        return RowWriter(stream, form, alarms_only=alarms_only, header=header)
+
+    if out is None:
+        return writer(sys.stdout.buffer, header=True)
+    header = io.BytesIO()
+    writer(header, header=True).write(Batch(), Fleet().update_many([], []))
+    file: Any = stack.enter_context(RotatingFile(out, header.getvalue()))
+    return writer(file, header=False)

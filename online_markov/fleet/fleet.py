@@ -14,6 +14,7 @@ from online_markov.fleet.rows import Rows
 from online_markov.fleet.settings import Settings, read_detector
 from online_markov.fleet.shelf import Shelf
 from online_markov.fleet.store import Store, pack, unpack
+from online_markov.fleet.summary import summarise
 from online_markov.state import LARGEST, Saved, State, StateError
 
 _HEAD = pack("head")  # the key of the one row that describes the whole fleet
@@ -74,7 +75,9 @@ class Fleet(Saved):
         self._closed = False
         self._has_channels = len(self._settings.model.channels) > 1  # in any detector
         self._store = None if store is None else Store(store)
-        self._models = Shelf("models", self._store, max_in_memory, MarkovDetector.to_bytes, read_detector)
+        self._models = Shelf(
+            "models", self._store, max_in_memory, MarkovDetector.to_bytes, read_detector, summarise
+        )
         self._notes: Shelf[bytes] = Shelf("notes", self._store, _NOTES_IN_MEMORY, bytes, bytes)
         if self._store:
             try:
@@ -160,6 +163,29 @@ class Fleet(Saved):
                 [(self._detector(key), its) for key, its in groups[start : start + self.max_in_memory]]
             )
         return rows.verdicts()
+
+    def summary(self, key: Key) -> dict[str, Any] | None:
+        """Describe a sensor's detector, without loading it if it is in the store.
+
+        Parameters
+        ----------
+        key
+            The sensor or machine.
+
+        Returns
+        -------
+        dict or None
+            Its counts, warm-up, open incident, mute and settings. None if there is no such sensor.
+        """
+        key = self._checked(key)
+        if (
+            self._store
+            and key not in self._models.in_memory
+            and (data := self._models.dumped(key, "summaries"))
+        ):
+            return unpack(data)
+        detector = self._models.get(key)
+        return None if detector is None else summarise(detector)
 
     def get_note(self, key: Key, default: Any = None) -> Any:
         """Read a key's note.

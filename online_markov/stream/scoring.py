@@ -1,6 +1,6 @@
 """The one scoring loop for files, pipes and brokers."""
 
-import math
+import itertools
 import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol
@@ -12,9 +12,10 @@ from online_markov.fleet.fleet import Fleet
 from online_markov.io.batch import Batch
 from online_markov.stream.replays import Replays
 from online_markov.stream.stored_keys import StoredKeys
+from online_markov.stream.tracking import Tracker
 
 # A timed checkpoint waits at least this many times as long as the last one took, to bound their cost.
-_CHECKPOINT_SPACING = 10
+CHECKPOINT_SPACING = 10
 
 
 class Sink(Protocol):
@@ -28,7 +29,7 @@ class Sink(Protocol):
 class Scorer:
     """Skips replays, scores the rest, writes them out, and takes checkpoints if the fleet has a store.
 
-    The order is always: write, sync, checkpoint, then `on_checkpoint`. So a crash may repeat the rows
+    The order is always: write, sync, checkpoint. So a crash may repeat the rows
     written since the last checkpoint, with the same verdicts, and never loses one.
 
     Parameters
@@ -41,18 +42,17 @@ class Scorer:
     redelivery
         The source may send any recent reading again at any moment, as a broker does. Otherwise only
         what earlier runs have read is a replay.
-    every, most_unsaved
-        A checkpoint is taken after this many seconds, or less often if checkpoints are slow, and in any
-        case after this many readings.
-    on_checkpoint
-        Called when every batch given so far is safe: the moment to acknowledge them.
+    every
+        A checkpoint is taken after this many seconds, or less often if checkpoints are slow.
+    tracker
+        Follows the sensors' incidents. Its records are saved with each checkpoint.
 
     Attributes
     ----------
     readings, missing, alarms, replays
         Counts for this run. `readings` includes `missing`, and not `replays`.
     unsaved
-        Readings since the last checkpoint. A source adds to it whatever else must wait for one.
+        Readings since the last checkpoint.
     """
 
     def __init__(
@@ -64,8 +64,7 @@ class Scorer:
         band: bool = False,
         redelivery: bool = False,
         every: float = 5.0,
-        most_unsaved: float = math.inf,
-        on_checkpoint: Callable[[], None] = lambda: None,
+        tracker: Tracker | None = None,
     ) -> None:
         self.readings = 0
         self.missing = 0
@@ -75,8 +74,7 @@ class Scorer:
         self._sink = sink
         self._band = band
         self._every = every
-        self._most_unsaved = most_unsaved
-        self._on_checkpoint = on_checkpoint
+        self.tracker = tracker or Tracker(fleet)
         self._due = time.monotonic() + every
         self._stored_keys = StoredKeys(fleet, value_names)
         # Without a store, a file or pipe has no earlier run to repeat.
@@ -86,6 +84,10 @@ class Scorer:
     def replays(self) -> int:
         """The rows that this run has skipped as already seen."""
         return self._replays.count if self._replays else 0
+
+    def stored_key(self, key: str) -> str:
+        """The key under which the fleet has a sensor that has come in this run."""
+        return self._stored_keys.stored(key)
 
     def run(self, batches: Iterable[Batch], stop: Callable[[], object] = lambda: False) -> None:
         """Score until the batches end or `stop()` is true, then take a last checkpoint.
@@ -102,9 +104,10 @@ class Scorer:
                     raise
                 if batch is None:
                     self._learn(self._replays.finish() if self._replays else ())
+                    self.tracker.finish()
                     break
                 self.score(batch)
-            self.checkpoint()
+            self.checkpoint(force=self.tracker.has_unsaved)
         finally:
             if self._replays:
                 self._replays.close()
@@ -117,28 +120,30 @@ class Scorer:
             self._learn(self._replays.fresh(batch))
         elif len(batch):
             self._learn([batch])
-        if self.unsaved >= self._most_unsaved or time.monotonic() >= self._due:
+        if time.monotonic() >= self._due:
             self.checkpoint()
 
-    def checkpoint(self) -> None:
-        """Make all that has been scored safe, now."""
-        if not self.unsaved:
+    def checkpoint(self, force: bool = False) -> None:
+        """Make all that has been scored safe, now. `force` saves the fleet even with no new reading."""
+        if not self.unsaved and not force:
             return
         start = time.monotonic()
         if self._replays and self._fleet.store is not None:
             self._sink.sync()
             self._replays.save()
+            self.tracker.save()
             self._fleet.checkpoint()
-        self._on_checkpoint()
         end = time.monotonic()
         self.unsaved = 0
-        self._due = end + max(self._every, _CHECKPOINT_SPACING * (end - start))
+        self._due = end + max(self._every, CHECKPOINT_SPACING * (end - start))
 
     def _learn(self, batches: Iterable[Batch]) -> None:
         """Score and learn new readings, and write their rows."""
-        for batch in batches:
+        for batch in itertools.chain.from_iterable(map(self.tracker.parts, batches)):
             verdicts = self._fleet.update_many(batch.keys, batch.readings, batch.local_times, band=self._band)
-            self._sink.write(self._stored_keys.to_written(batch), verdicts)
+            written = self._stored_keys.to_written(batch)
+            self._sink.write(written, verdicts)
+            self.tracker.observe(batch, written.keys, verdicts)
             self.readings += len(batch)
             self.missing += len(batch) - int(np.count_nonzero(batch.present))
             self.alarms += int(np.count_nonzero(verdicts.alarm))

@@ -74,6 +74,10 @@ class StoredKeys:
                     self._written[stored] = key
         return _renamed(batch, self._stored) if self._written else batch
 
+    def stored(self, key: str) -> str:
+        """The fleet's key for one that `to_stored` has met. Any other comes back as it is."""
+        return self._stored.get(key, key)
+
     def to_written(self, batch: Batch) -> Batch:
         """The batch with the source's keys again."""
         return _renamed(batch, self._written) if self._written else batch

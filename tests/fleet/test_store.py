@@ -60,7 +60,7 @@ def test_a_checkpoint_writes_only_what_changed(path):
         fleet._store.write = lambda rows: write(written.append(row[:2]) or row for row in rows)
         fleet.update_many(["s0", "s1", "s2"], [1.0, 2.0, 3.0])
         fleet.checkpoint()
-        assert [table for table, _ in written] == ["fleet", "models", "models", "models"]
+        assert [table for table, _ in written] == ["fleet", *["models", "summaries"] * 3]
         written.clear()
         assert fleet.get_note("s0") == 1 and "s3" in fleet and len(fleet) == 4
         fleet.checkpoint()

@@ -1,4 +1,4 @@
-"""The order of writing, checkpoints and acknowledgements."""
+"""The order of writing and checkpoints."""
 
 import numpy as np
 import pytest
@@ -32,21 +32,13 @@ def unseen(path):
     return sink.times
 
 
-def test_write_then_checkpoint_then_acknowledge(tmp_path, monkeypatch):
+def test_write_then_sync_then_checkpoint(tmp_path, monkeypatch):
     sink = Diary()
     with Fleet(store=tmp_path / "s") as fleet:
         monkeypatch.setattr(fleet, "checkpoint", lambda: sink.events.append("checkpoint"))
-        scorer = Scorer(
-            fleet,
-            sink,
-            redelivery=True,
-            every=np.inf,
-            most_unsaved=200,
-            on_checkpoint=lambda: sink.events.append("ack"),
-        )
+        scorer = Scorer(fleet, sink, redelivery=True, every=np.inf)
         scorer.run([*THIRDS[:2], Batch(), THIRDS[1]])
-        safe = ["sync", "checkpoint", "ack"]
-        assert sink.events == ["write", "write", *safe, "write", *safe]
+        assert sink.events == ["write", "write", "write", "sync", "checkpoint"]
     assert (scorer.readings, scorer.replays) == (200, 100)
 
 
@@ -64,7 +56,7 @@ def test_a_silent_source_still_gets_its_checkpoint(tmp_path, monkeypatch):
 
 def test_what_could_not_be_written_is_not_saved(tmp_path):
     with pytest.raises(BrokenPipeError), Fleet(store=tmp_path / "s") as fleet:
-        Scorer(fleet, Diary(fails_at=150), most_unsaved=100).run(THIRDS)
+        Scorer(fleet, Diary(fails_at=150), every=0).run(THIRDS)
     assert unseen(tmp_path / "s") == list(range(100, 300))
 
 

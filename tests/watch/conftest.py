@@ -1,32 +1,37 @@
+import contextlib
+
 import pytest
 
 from tests import needs
-from tests.watch.rig import Mosquitto, Watch
+from tests.watch.rig import Hook, Mosquitto, Watch
 
 
 @pytest.fixture
-def processes():
-    started = []
-    yield started
-    for owner in started:
-        owner.process.kill()
-        owner.process.wait()
+def own():
+    """Takes a process or server, and closes it when the test ends."""
+    with contextlib.ExitStack() as stack:
+        yield lambda thing: stack.enter_context(contextlib.closing(thing))
 
 
 @pytest.fixture
-def mosquitto(tmp_path, processes):
+def mosquitto(tmp_path, own):
     """Starts a broker, with any further lines of configuration."""
     needs.extra("mqtt", "paho")
     program = needs.program("mosquitto")
-    return lambda *settings: processes.append(Mosquitto(program, tmp_path, *settings)) or processes[-1]
+    return lambda *settings, **options: own(Mosquitto(program, tmp_path, *settings, **options))
 
 
 @pytest.fixture
-def watch(tmp_path, processes):
+def state(tmp_path):
+    return tmp_path / "state"
+
+
+@pytest.fixture
+def watch(tmp_path, state, own):
     """Starts a watcher with a state."""
+    return lambda url, *options, env=None: own(Watch(tmp_path, url, "--state", state, *options, env=env))
 
-    def start(url, *options, env=None):
-        processes.append(Watch(tmp_path, url, "--state", tmp_path / "state", *options, env=env))
-        return processes[-1]
 
-    return start
+@pytest.fixture
+def hook(own):
+    return own(Hook())

@@ -6,8 +6,8 @@ import pytest
 from click.testing import CliRunner
 
 from online_markov.cli import main
-from online_markov.cli.watch import PASSWORD, USERNAME, _append
-from online_markov.io.base import InputError
+from online_markov.cli.watch import PASSWORD, USERNAME
+from online_markov.stream.mqtt.broker import parse_url
 from tests import needs
 from tests.watch.rig import until
 
@@ -42,7 +42,7 @@ def test_tls_and_a_login(mosquitto, watch, tmp_path):
     broker.publish([("plant/a", str(i)) for i in range(500)], login=("ann", SECRET), ca_file=cert)
     assert right.wrote(500).stop() == 0
     assert SECRET not in untrusting.log + wrong.log + right.log
-    assert SECRET.encode() not in (tmp_path / "state").read_bytes()
+    assert not any(SECRET.encode() in file.read_bytes() for file in tmp_path.glob("state*"))
 
 
 def test_a_certificate_for_another_host_is_refused(mosquitto, watch, tmp_path):
@@ -52,12 +52,17 @@ def test_a_certificate_for_another_host_is_refused(mosquitto, watch, tmp_path):
     assert watcher.process.wait(60) == 1 and "mismatch" in watcher.log
 
 
-def test_a_client_certificate(mosquitto, watch, tmp_path):
+def test_a_client_certificate_is_taken_or_its_refusal_explained(mosquitto, watch, tmp_path):
     cert, key = certificate(tmp_path, "broker", "IP:127.0.0.1")
     mine, my_key = certificate(tmp_path, "client", "DNS:client.invalid")
     broker = mosquitto(f"certfile {cert}", f"keyfile {key}", f"cafile {mine}", "require_certificate true")
     url = broker.url().replace("mqtt:", "mqtts:")
     assert watch(url, "--ca-file", cert, "--cert-file", mine, "--key-file", my_key).ready().stop() == 0
+    for offered in [], ["--cert-file", cert, "--key-file", key]:
+        watcher = watch(url, "--ca-file", cert, *offered)
+        assert watcher.process.wait(60) == 1
+        assert "refused the TLS connection" in watcher.log and "--cert-file" in watcher.log
+    watch(broker.url()).said("It may need TLS")
 
 
 def test_with_no_state_rows_go_to_stdout_as_csv(mosquitto, tmp_path):
@@ -82,6 +87,10 @@ def test_with_no_state_rows_go_to_stdout_as_csv(mosquitto, tmp_path):
         (f"mqtt://ann:{SECRET}@HOST/a", "no login"),
         (f"mqtt://ann:{SECRET}/x@HOST/a", "no login"),
         (f"mqtt://ann:{SECRET}@HOST", "no login"),
+        (f"mqtt://ann:1234/{SECRET}@HOST/", "no login"),
+        (f"mqtt://ann:/{SECRET}@HOST/a", "no login"),
+        (f"mqtt://site/ann:{SECRET}@HOST/a", "no login"),
+        (f"mqtt://{SECRET}@HOST/a", "no login"),
         ("mqtt://HOST", "mqtt://HOST[:PORT]/TOPIC"),
         ("http://HOST/a", "mqtt://HOST[:PORT]/TOPIC"),
         ("mqtt://HOST99999/a", "mqtt://HOST[:PORT]/TOPIC"),
@@ -91,50 +100,22 @@ def test_with_no_state_rows_go_to_stdout_as_csv(mosquitto, tmp_path):
     ],
 )
 def test_a_bad_url_is_explained_and_not_quoted(url, message):
-    needs.extra("mqtt", "paho")
-    from online_markov.stream.broker import parse_url
-
     with pytest.raises(ValueError) as caught:
         parse_url(url.replace("HOST", "broker.invalid:1"))
     assert message in str(caught.value) and SECRET not in str(caught.value)
 
 
 def test_a_url_gives_the_host_the_port_and_the_whole_topic():
-    needs.extra("mqtt", "paho")
-    from online_markov.stream.broker import parse_url
-
     for url, wanted in {
         "mqtt://broker.invalid/a/+/b?c@d/#": ("broker.invalid:1883", "a/+/b?c@d/#"),
-        "mqtts://[::1]//a": ("[::1]:8883", "/a"),
+        "mqtt://broker.invalid:1/c%40d": ("broker.invalid:1", "c@d"),
+        "mqtts://[::1]//a@b": ("[::1]:8883", "/a@b"),
     }.items():
         broker, topic = parse_url(url)
         assert (str(broker), topic) == wanted
 
 
 def test_a_missing_extra_names_the_install_command(monkeypatch):
-    monkeypatch.delitem(sys.modules, "online_markov.stream.broker", raising=False)
     monkeypatch.setitem(sys.modules, "paho.mqtt", None)
     result = CliRunner().invoke(main, ["watch", "no-url"])
     assert result.exit_code == 1 and "pip install" in result.stderr and "[mqtt]" in result.stderr
-
-
-@pytest.mark.parametrize(
-    ("form", "kept", "cut"),
-    [
-        ("csv", b"time,key,value,score\n1,a,2,3\n", b"2,a"),
-        ("csv", b"", b"time,k"),
-        ("jsonl", b'{"time":1}\n', b""),
-    ],
-)
-def test_a_row_cut_off_by_a_crash_is_removed(tmp_path, form, kept, cut):
-    (tmp_path / "rows").write_bytes(kept + cut)
-    with _append(tmp_path / "rows", form) as file:
-        file.write(b"next\n")
-    assert (tmp_path / "rows").read_bytes() == kept + b"next\n"
-
-
-def test_another_file_is_not_added_to(tmp_path):
-    (tmp_path / "notes").write_text("time,value\n1,2")
-    with pytest.raises(InputError, match="something other than"):
-        _append(tmp_path / "notes", "csv")
-    assert (tmp_path / "notes").read_text() == "time,value\n1,2"

@@ -1,220 +1,186 @@
-"""Nothing is lost or learned twice, whatever befalls the watcher or the broker."""
+"""Rows and events reach their receivers at least once, and in order for each sensor."""
 
+import base64
 import json
 import signal
-import sys
 import threading
 import time
 
 import numpy as np
 import pytest
 
-from online_markov import Fleet
-from online_markov.io.base import ReadOptions
-from online_markov.io.batch import Batch
-from online_markov.io.rows import frame
-from online_markov.stream.messages import Messages
-from tests.fleet.feeds import interleaved
+from online_markov.stream.service import outbox
+from online_markov.stream.service.database import Database
+from online_markov.stream.service.webhook import Endpoint, Webhook, as_slack
+from tests.watch.feeds import events_of, readings, shifted
+from tests.watch.rig import until
 
-
-def readings(numbers, topic="plant/a"):
-    return [(topic, {"time": 1_700_000_000 + i, "value": i}) for i in numbers]
-
-
-def learned(tmp_path):
-    with Fleet(store=tmp_path / "state") as fleet:
-        return {key: fleet[key].counts["readings"] for key in fleet}
-
-
-def test_three_kills_and_a_broker_restart_change_no_verdict(mosquitto, watch, tmp_path):
-    names, values, times = interleaved(100_000, 100)
-    keys = np.array([f"plant/{name}" for name in names], object)
-    messages = [
-        (key, {"time": t, "value": None if np.isnan(x) else x})
-        for key, t, x in zip(keys, times.tolist(), values.tolist(), strict=True)
-    ]
-    broker = mosquitto()
-    options = broker.url(), "--checkpoint-every", "1s", "--silent-after", "never"
-    watcher = watch(*options).ready()
-    for part, mishap in enumerate(["kill", "kill", "restart", "kill", None]):
-        sender = threading.Thread(target=broker.publish, args=[messages[part * 20_000 :][:20_000]])
-        sender.start()
-        watcher.reached(times[part * 20_000 + 12_000])
-        if mishap == "kill":
-            watcher.stop(signal.SIGKILL)
-            watcher = watch(*options).ready()
-        if mishap == "restart":  # with readings both queued and unacknowledged
-            watcher.process.send_signal(signal.SIGSTOP)
-            sender.join()
-            broker.stop()
-            watcher.process.send_signal(signal.SIGCONT)
-            broker.start()
-            watcher.said("watching", 2)
-        sender.join()
-    assert watcher.reached(times[-1]).stop() == 0
-
-    undisturbed = Fleet()
-    wanted = frame(Batch(keys, times, values), undisturbed.update_many(keys, values, times))
-    assert wanted["alarm"].sum() > 50
-    lines = watcher.out.read_text().splitlines()
-    assert len(lines) > 100_000, "no kill came between a row and its checkpoint"
-    assert list(dict.fromkeys(lines)) == wanted.write_ndjson().splitlines()  # a repeated row is identical
-    with Fleet(store=tmp_path / "state") as fleet:
-        assert all(fleet[key].to_bytes() == undisturbed[key].to_bytes() for key in undisturbed)
-
-
-def test_a_clean_stop_repeats_nothing_even_without_times(mosquitto, watch, tmp_path):
-    broker = mosquitto()
-    watcher = watch(broker.url()).ready()
-    broker.publish(("plant/a", str(i)) for i in range(5000))
-    assert watcher.wrote(1).stop() == 0
-    broker.publish([("plant/a", "5000")])  # while nobody watches
-    watcher = watch(broker.url()).ready().wrote(5001)
-    assert watcher.stop(signal.SIGINT) == 0
-    assert [row["value"] for row in watcher.rows()] == list(range(5001))
-    assert learned(tmp_path) == {"plant/a": 5001}
-
-
-def test_a_reading_sent_twice_is_learned_once_but_a_clock_may_repeat(mosquitto, watch):
-    broker = mosquitto()
-    broker.publish(readings([99]), retain=True)
-    watcher = watch(broker.url()).ready()
-    broker.publish(readings([1, 2, 2]))
-    watcher.wrote(2).stop()
-    watcher = watch(broker.url()).ready()
-    broker.publish([*readings([1, 0]), ("plant/a", {"time": 1_700_000_002, "value": 7})])
-    watcher.wrote(4).stop()
-    assert [row["value"] for row in watcher.rows()] == [1, 2, 0, 7]
-    assert "already seen: 1," in watcher.log
-
-
-def test_a_sensor_that_outpaces_its_clock_keeps_its_equal_readings_across_a_kill(mosquitto, watch, tmp_path):
-    values = [1, 2, *np.random.default_rng(0).integers(3, size=98).tolist()]
-    messages = [("plant/a", {"time": 1_700_000_000 + i // 10, "value": x}) for i, x in enumerate(values)]
-    broker = mosquitto()
-    watcher = watch(broker.url()).ready()
-    broker.publish(messages[:45])
-    watcher.wrote(45).process.send_signal(signal.SIGSTOP)
-    broker.publish(messages[45:55])
-    watcher.stop(signal.SIGKILL)
-    watcher = watch(broker.url(), "--checkpoint-every", "1h").ready()
-    broker.publish(messages[55:58])
-    watcher.reached(1_700_000_005)
-    broker.stop()  # it will send again what has been learned but not acknowledged
-    broker.start()
-    watcher.said("watching", 2)
-    broker.publish([*messages[58:], *readings([99], "plant/b")])
-    assert watcher.reached(1_700_000_099).stop() == 0
-    assert learned(tmp_path) == {"plant/a": 100, "plant/b": 1}
-
-
-def test_skipped_messages_are_counted_and_acknowledged(mosquitto, watch):
-    broker = mosquitto()
-    watcher = watch(broker.url()).ready()
-    broker.publish([("plant/a", "{"), ("plant/a", b"\xff"), ("plant/a", "1" * 5_000_000)])
-    assert watcher.said("over 65,536 bytes").stop() == 0
-    assert "not being valid JSON: 1\n" in watcher.log and "not being UTF-8 text: 1\n" in watcher.log
-    watcher = watch(broker.url()).ready()
-    broker.publish(readings([1]), qos=0)
-    watcher.wrote(1).stop()
-    assert "skipped" not in watcher.log
-
-
-def test_a_wrong_topic_and_field_can_be_corrected(mosquitto, watch):
-    broker = mosquitto()
-    watch(broker.url("old"), "--value", "typo").ready().stop()
-    watcher = watch(broker.url("new")).ready()
-    broker.publish(readings([1], "old") + readings([2], "new"))
-    assert [row["key"] for row in watcher.wrote(1).rows()] == ["new"]
-
-
-def test_it_waits_for_a_broker_and_says_if_the_session_is_gone(mosquitto, watch):
-    broker = mosquitto("persistence false")
-    watch(broker.url()).ready().stop()
-    broker.stop()
-    watcher = watch(broker.url()).said("cannot reach", 3)
-    pauses = [float(line.split()[-2]) for line in watcher.log.splitlines() if "trying again" in line]
-    assert pauses[2] > pauses[0]
-    broker.start()
-    watcher.said("kept no session").ready()
-    broker.stop()
-    assert watcher.said("lost the connection").stop() == 0
+SECRET = "correct-horse"
 
 
 def test_rows_are_published_and_not_read_back(mosquitto, watch):
-    broker, heard = mosquitto(), []
-    listener = broker.connect()
-    listener.on_message = lambda _, __, message: heard.append(json.loads(message.payload))
-    listener.subscribe("verdicts", qos=1)
+    broker = mosquitto("max_inflight_messages 5")  # its Receive Maximum
+    heard = broker.listen("verdicts")
     watcher = watch(broker.url("#"), "--publish", "verdicts").ready()
-    broker.publish(readings(range(3000)))
-    while len(heard) < 3000:
-        assert listener.loop() == 0 and watcher.process.poll() is None
-    assert watcher.stop() == 0
-    assert heard == watcher.rows() and "skipped" not in watcher.log
+    broker.publish(readings(range(2000)))
+    assert watcher.wait(lambda: len(heard()) == 2000, "the rows").stop() == 0
+    assert [row for _, row in heard()] == watcher.rows()
+    assert "skipped" not in watcher.log and "lost the connection" not in watcher.log
 
 
-def test_a_row_that_the_broker_refuses_leaves_its_reading_there(mosquitto, watch, tmp_path):
-    (tmp_path / "acl").write_text("topic readwrite plant/#\n")
+@pytest.mark.parametrize("version", ["5", "3.1.1"])
+def test_a_broker_limited_to_qos_0_gets_its_rows(mosquitto, watch, version):
+    broker = mosquitto("max_qos 0")
+    heard = broker.listen("verdicts")
+    watcher = watch(broker.url(), "--publish", "verdicts", "--mqtt-version", version).ready()
+    broker.publish(readings(range(1500)), qos=0)
+    assert watcher.wait(lambda: len(heard()) == 1500, "the rows").stop() == 0
+    assert "grants only QoS 0" in watcher.log
+
+
+def test_one_connection_serves_both_ways_under_the_given_client_id(mosquitto, watch):
+    broker = mosquitto()
+    watch(broker.url(), "--publish", "verdicts", "--client-id", "line-1").ready().stop()
+    assert broker.log.count("New client connected") == 1 and " as line-1 " in broker.log
+
+
+def test_a_sensors_name_stays_text_in_its_topic(mosquitto, watch):
+    broker = mosquitto()
+    heard = broker.listen("plant/rows/#")
+    watcher = watch(broker.url(), "--key", "id", "--publish", "plant/rows/{key}").ready()
+    names = {"a+b#": "a%2Bb%23", "{key} 5%\0": "{key} 5%25%00", "/" * 300: "/" * 98 + "%2F" * 202}
+    broker.publish(("plant/a", {"id": name, "value": 1}) for name in names)
+    watcher.wait(lambda: len(heard()) == 3, "the rows").stop()
+    wanted = [(f"plant/rows/plant/a/{topic}", f"plant/a/{name}") for name, topic in names.items()]
+    assert [(topic, row["key"]) for topic, row in heard()] == wanted
+    assert "skipped" not in watcher.log
+
+
+def test_a_row_that_the_broker_refuses_waits_and_delays_no_other_sensor(mosquitto, watch, tmp_path):
+    (tmp_path / "acl").write_text("topic readwrite plant/#\ntopic readwrite rows/plant/b\n")
     broker = mosquitto(f"acl_file {tmp_path}/acl")
-    watcher = watch(broker.url(), "--publish", "verdicts", "--checkpoint-every", "0.1s").ready()
-    broker.publish(readings([1]))
-    assert watcher.process.wait(60) == 1 and "refused a row for verdicts: Not authorized" in watcher.log
-    assert learned(tmp_path) == {}
-    watch(broker.url()).ready().wrote(2).stop()
-    assert learned(tmp_path) == {"plant/a": 1}
+    heard = broker.listen("rows/#")
+    watcher = watch(broker.url(), "--publish", "rows/{key}").ready()
+    broker.publish(readings([1, 2]) + readings([3], "plant/b"))
+    watcher.said("refused to publish to rows/{key}: Not authorized").wait(heard, "the allowed row")
+    (tmp_path / "acl").write_text("topic readwrite #\n")
+    broker.process.send_signal(signal.SIGHUP)
+    watcher.wait(lambda: len(heard()) == 3, "the refused rows")
+    assert [row["value"] for _, row in heard()] == [3, 1, 2]
 
 
-def test_silence_is_an_event_once_and_pauses_while_disconnected(mosquitto, watch, tmp_path):
+def test_a_webhook_that_was_down_gets_each_event_once(mosquitto, watch, hook, tmp_path):
     broker = mosquitto()
-    options = broker.url(), "--silent-after", "2s", "--alarms-only"
-    watcher = watch(*options).ready()
-    broker.publish(readings([1]))
-    time.sleep(0.3)
-    broker.stop()
-    time.sleep(3)
-    broker.start()
-    watcher.said("watching", 2)
-    time.sleep(0.3)
-    assert watcher.rows() == []
-    watcher.wrote(1).stop()
-    watcher = watch(*options).ready()
-    broker.publish(readings([1], "plant/b"))
-    watcher.wrote(2).stop()
-    events = [(row["key"], row["reason"], row["alarm"], row["value"]) for row in watcher.rows()]
-    assert events == [("plant/a", "silent", True, None), ("plant/b", "silent", True, None)]
-    with Fleet(store=tmp_path / "state") as fleet:
-        assert fleet["plant/a"].counts == {"readings": 1, "missing": 0, "disordered": 0, "incidents": 0}
+    url = hook.url.replace("//", f"//ann:{SECRET}@") + f"?token={SECRET}"
+    watcher = watch(broker.url(), "--webhook", url).ready()
+    broker.publish(shifted())
+    watcher.wrote(len(shifted())).said("cannot reach the webhook").stop(signal.SIGKILL)
+    assert not any(SECRET.encode() in file.read_bytes() for file in tmp_path.iterdir())
+
+    hook.start()
+    watcher = watch(broker.url(), env={"ONLINE_MARKOV_WEBHOOK": url}).ready()
+    assert watcher.wait(lambda: hook.taken and hook.taken[-1]["event"] == "closed", "the events").stop() == 0
+    assert [event["revision"] for event in hook.taken] == list(range(len(hook.taken)))
+    assert hook.taken[0]["event"] == "opened" and hook.taken[-1]["reason"] == "level shift"
+    assert {event["id"] for event in hook.taken} == {"plant/a#1"}
+    assert hook.requests[0].path == f"/alarms?token={SECRET}"
+    assert base64.b64decode(hook.requests[0].headers["Authorization"].split()[1]) == f"ann:{SECRET}".encode()
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads the memory in use from /proc")
-def test_a_burst_waits_with_the_broker(mosquitto, watch):
+def test_kills_at_random_moments_lose_no_event(mosquitto, watch, hook, own, tmp_path):
+    rng = np.random.default_rng(0)
+    values = rng.normal(20, 1, (4000, 6))
+    for sensor in range(6):
+        for start in range(500 + 40 * sensor, 3800, 400):
+            values[start : start + rng.choice([1, 30]), sensor] += rng.uniform(30, 60) * rng.choice([-1, 1])
+    messages = [
+        (f"plant/{sensor}", {"time": 1_700_000_000 + i, "value": value})
+        for (i, sensor), value in zip(np.ndindex(values.shape), values.ravel().tolist(), strict=True)
+    ]
+    hook.answer = lambda _: time.sleep(0.01) or (503 if rng.random() < 0.05 else 200)
+    hook.start()
     broker = mosquitto()
-    watcher = watch(broker.url()).ready()
-    broker.publish(readings(range(3000)))
-    before = watcher.wrote(3000).peak_megabytes()
-    watcher.process.send_signal(signal.SIGSTOP)
-    broker.publish(("plant/a", {"value": i, "padding": "x" * 50_000}) for i in range(4000))  # 200 MB
-    watcher.process.send_signal(signal.SIGCONT)
-    assert watcher.wrote(7000).peak_megabytes() < before + 40
+    heard = broker.listen("events/#")
+    options = "--events", "--publish", "events/{key}", "--webhook", hook.url, "--silent-after", "never"
+    options += "--checkpoint-every", "0.3s"
+    watcher = watch(broker.url(), *options).ready()
+    for part in np.array_split(np.arange(len(messages)), 6):
+        sender = threading.Thread(target=broker.publish, args=[[messages[i] for i in part]])
+        sender.start()
+        time.sleep(rng.uniform(0, 0.8))
+        watcher.stop(signal.SIGKILL)
+        sender.join()
+        heard()
+        watcher = watch(broker.url(), *options).ready()
+
+    log = tmp_path / "log.jsonl"
+    log.write_text("".join(json.dumps({"sensor": key, **fields}) + "\n" for key, fields in messages))
+    wanted = events_of("score", log, "--key", "sensor", "--events", "--format", "jsonl")
+    assert len(wanted) > 40
+
+    def by_sensor(events):
+        """Each sensor's events in the order of their first arrival."""
+        return sorted({json.dumps(event): event for event in events}.values(), key=lambda event: event["key"])
+
+    for received in lambda: hook.taken, lambda: [event for _, event in heard()], watcher.rows:
+        watcher.wait(lambda: len(by_sensor(received())) >= len(wanted), "the events")  # noqa: B023
+        assert by_sensor(received()) == by_sensor(wanted)
 
 
-def watch_here(broker, fleet, stop):
-    """A watcher in this process, that would take its first timed checkpoint in an hour."""
-    from online_markov.stream.broker import parse_url
-    from online_markov.stream.watching import Watcher
-
-    watcher = Watcher(fleet, *parse_url(broker.url()), [], None, Messages(ReadOptions()), None, 3600)
-    give_up = time.monotonic() + 60
-    watcher.run(lambda: stop(watcher.scorer.readings) or time.monotonic() > give_up)
-    return watcher.scorer.readings
+@pytest.fixture
+def queue(own):
+    return outbox.Queue(own(Database()), "webhook")
 
 
-def test_a_broker_with_a_small_window_does_not_hold_things_up(mosquitto, tmp_path, monkeypatch, caplog):
-    broker = mosquitto()
-    monkeypatch.setattr("online_markov.stream.watching.WINDOW", 10**6)
-    monkeypatch.setattr("online_markov.stream.subscription.WINDOW", 20)  # which mosquitto honours
-    with caplog.at_level("INFO"), Fleet(store=tmp_path / "state") as fleet:
-        watch_here(broker, fleet, lambda _: "watching" in caplog.text)
-        broker.publish(readings(range(200)))
-        assert watch_here(broker, fleet, lambda count: count == 200) == 200
+def deliver(queue, hook, bodies, done):
+    queue.add([(body["key"], json.dumps(body).encode()) for body in bodies])
+    webhook = Webhook(queue, Endpoint(hook.start().url))
+    webhook.start()
+    until(done, "the deliveries")
+    webhook.stop()
+    webhook.check()
+
+
+def test_an_event_that_is_rejected_holds_back_only_its_own_sensor(queue, hook):
+    bodies = [{"key": key, "n": n} for n, key in enumerate("abab")]
+    hook.answer = lambda body: 400 if body["n"] == 0 and len(hook.taken) < 2 else 200
+    deliver(queue, hook, bodies, lambda: not queue.waiting)
+    assert [body["n"] for body in hook.taken] == [1, 3, 0, 2]
+
+
+def test_a_redirect_is_no_delivery(queue, hook, caplog):
+    hook.answer = lambda _: 302
+    deliver(queue, hook, [{"key": "a"}], lambda: queue.failures)
+    assert queue.waiting == 1 and "answered 302" in caplog.text
+
+
+def test_a_receiver_that_hangs_is_given_up_on(queue, hook, caplog, monkeypatch):
+    monkeypatch.setattr("online_markov.stream.service.webhook._TIMEOUT", 0.1)
+    hook.answer = lambda _: time.sleep(0.5) or 200
+    deliver(queue, hook, [{"key": "a"}], lambda: queue.failures)
+    assert queue.waiting == 1 and "no answer in" in caplog.text
+
+
+def test_a_full_queue_drops_the_oldest_and_says_so(queue, caplog, monkeypatch):
+    monkeypatch.setattr(outbox, "LIMIT", 3)
+    queue.add([("a", b"%d" % number) for number in range(5)])
+    assert [item.body for item in queue.take(9)] == [b"2", b"3", b"4"]
+    assert (queue.waiting, queue.dropped) == (3, 2) and "is full" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "url", ["ftp://h.invalid/S", "h.invalid/S", "http://a:S/x@h.invalid/", "http://h.invalid/S S"]
+)
+def test_a_bad_webhook_is_refused_without_quoting_it(url):
+    with pytest.raises(ValueError) as caught:
+        Endpoint(url.replace("S", SECRET))
+    assert SECRET not in str(caught.value)
+
+
+def test_what_may_be_part_of_a_login_is_not_shown_as_the_host():
+    assert str(Endpoint("http://ann:1234/x@h.invalid/")) == "the webhook"
+    assert str(Endpoint("https://ann:x@h.invalid:8443/token")) == "the webhook at h.invalid:8443"
+
+
+def test_a_sensors_name_cannot_mention_a_chat_channel():
+    assert as_slack({"message": "<!channel> & co jumped."})["text"] == "&lt;!channel&gt; &amp; co jumped."

@@ -1,7 +1,6 @@
 import io
 import json
 import math
-import time
 
 import numpy as np
 import pytest
@@ -11,20 +10,19 @@ from hypothesis import strategies as st
 from online_markov import Fleet
 from online_markov.io.base import InputError, ReadOptions
 from online_markov.io.rows import RowWriter
-from online_markov.stream.messages import Messages
-from online_markov.stream.replays import Redeliveries
+from online_markov.stream.mqtt.messages import Messages
 from online_markov.stream.scoring import Scorer
 
-NOW = pytest.approx(time.time(), abs=3600)
+NOW = 1_800_000_000.5  # when each message arrives
 T = 1_700_000_000
 
 
 def read(*payloads, **options):
     messages = Messages(ReadOptions(**options))
-    for payload in payloads:
-        text = json.dumps(payload) if isinstance(payload, dict) else payload
-        messages.take("a/b", text.encode() if isinstance(text, str) else text)
-    batch = messages.batch()
+    texts = [json.dumps(payload) if isinstance(payload, dict) else payload for payload in payloads]
+    batch = messages.read(
+        [(NOW, "a/b", text.encode() if isinstance(text, str) else text, 0) for text in texts]
+    )
     values = [None if math.isnan(x) else x for x in batch.values]
     return list(zip(batch.keys, batch.times, values, strict=True)), messages.tally.counts
 
@@ -52,6 +50,21 @@ def read(*payloads, **options):
             T - 20,
             1,
         ),
+        ({"t": 21.5, "h": 45}, {"value": ("t",)}, NOW, 21.5),
+        ({"t": 21.5, "h": 45}, {"value": ("h",)}, NOW, 45),
+        ({"t": "climate", "value": 45}, {}, NOW, 45),
+        ({"t": 21.5, "ts": T, "value": 45}, {}, T, 45),
+        ({"time": T + 0.5}, {"value": ("time",)}, NOW, T + 0.5),
+        ({"ts": 4711, "value": 1}, {}, NOW, 1),
+        ({"time": "1970-01-01T00:00:09", "value": 1}, {}, NOW, 1),
+        ({"ts": 4711, "value": 1}, {"time": ("ts",)}, 4711, 1),
+        ("21,456", {"decimal": ","}, NOW, 21.456),
+        ("21,456", {"decimal": "."}, NOW, 21_456),
+        ({"time": T + 0.25, "value": 21.456}, {"decimal": ","}, T + 0.25, 21.456),
+        ("[7, 8]", {"value": ("1",)}, NOW, 8),
+        ({"data": [[0, 5]]}, {"value": ("data[0][1]",)}, NOW, 5),
+        (f'[{{"t": {T}, "v": 1}}, {{"t": {T + 1}, "v": 2}}]', {"value": ("[1].v",)}, T + 1, 2),
+        ({"time": T, "e": [{"v": 1}, {"v": 2}]}, {"value": ("e.0.v",)}, T, 1),
         (b'\xef\xbb\xbf{"value": 1}', {}, NOW, 1),
     ],
 )
@@ -64,8 +77,11 @@ def test_a_message_is_read(payload, options, when, value):
     [
         ("", "empty"),
         ("online", "not being numbers"),
-        ("21,5", "not being numbers"),
-        ("[1, 2]", "not being numbers"),
+        ("21,5", "--decimal"),
+        ("21,456", "--decimal"),
+        ("21 456", "--decimal"),
+        ({"value": "21,456"}, "--decimal"),
+        ("[1, 2]", "see --value"),
         ('{"value": 1', "valid JSON"),
         ('{"value": ' + "[" * 30_000, "valid JSON"),
         ({"temp": 1}, "no field 'value' (see --value)"),
@@ -122,24 +138,19 @@ PAYLOADS = st.fixed_dictionaries({"id": JSON, "value": JSON}, optional={"time": 
 def test_every_payload_ends_as_a_row_or_a_count(payloads):
     """A payload that raised an error would be delivered again, and stop the watcher for good."""
     messages, out = Messages(ReadOptions(key=("id",))), io.BytesIO()
-    for payload in payloads:
-        messages.take("a", payload)
-    batch = messages.batch()
+    batch = messages.read([(NOW, "a", payload, 0) for payload in payloads])
     Scorer(Fleet(), RowWriter(out, "jsonl")).score(batch)
     assert np.isfinite(batch.times).all()
     assert out.getvalue().count(b"\n") + messages.tally.counts.total() == len(payloads)
 
 
-def test_equal_readings_within_a_tick_are_told_from_packets_sent_again():
-    fleet, kept = Fleet(), []
-    # Each is (packet, time, value). The second run starts with packets that the broker sends again.
-    for run in (
-        [(1, 0, 5), (2, 0, 5), (3, 0, 6), (4, 0, 6)],
-        [(2, 0, 5), (4, 0, 6), (5, 0, 6), (6, 1, 6), (7, 0, 5)],
-    ):
-        messages, sieve = Messages(ReadOptions()), Redeliveries(fleet)
-        for packet, t, value in run:
-            messages.take("a", json.dumps({"t": T + t, "value": value}).encode(), packet)
-        kept += sieve.fresh(messages.batch()).packets.tolist()
-        sieve.save()
-    assert kept == [1, 3, 4, 5, 6]
+def test_the_grouping_of_messages_changes_nothing():
+    payloads = [
+        "1.234",
+        "21,5",
+        {"ts": 12, "value": 1},
+        {"ts": T, "value": "987"},
+        "ON",
+        {"t": T, "value": 2.5},
+    ]
+    assert read(*payloads)[0] == [row for payload in payloads for row in read(payload)[0]]

@@ -1,0 +1,25 @@
+"""The facts about a detector that a store keeps beside it, so that they can be read without loading it."""
+
+from typing import Any
+
+from online_markov.detect.detector import MarkovDetector
+from online_markov.predictor.settings import plain_period
+
+_SETTINGS = ("false_alarm_rate", "direction", "min_deviation", "frozen")
+
+
+def summarise(detector: MarkovDetector) -> dict[str, Any]:
+    """A detector's counts, mute and settings. `open` is its open incident's number, reason and start."""
+    counts = detector.counts
+    latest = detector.incidents[-1] if counts["incidents"] else None
+    settings = {name: getattr(detector, name) for name in _SETTINGS}
+    return {
+        "readings": counts["readings"],
+        "missing": counts["missing"],
+        "incidents": counts["incidents"],
+        "ready": counts["readings"] >= 128,
+        "open": (latest.number, latest.reason, latest.start_time) if latest and latest.ongoing else None,
+        "muted": False,
+        "muted_until": None,
+        "settings": settings | {"period": plain_period(detector.period)},
+    }

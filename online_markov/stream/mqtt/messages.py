@@ -1,0 +1,202 @@
+"""A broker's messages as batches of readings."""
+
+import datetime as dt
+import functools
+import logging
+import math
+import re
+import time
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+import polars as pl
+
+from online_markov._core.inputs import as_time
+from online_markov.io.base import LONGEST_KEY, ReadOptions, Tally, show
+from online_markov.io.batch import Batch
+from online_markov.io.numbers import Numbers
+from online_markov.io.times import Times
+from online_markov.stream.mqtt.broker import Message
+from online_markov.stream.mqtt.fields import Decimal, Layout, Unusable, fields_of, find_layout
+
+log = logging.getLogger("online_markov")
+
+LARGEST = 2**16  # bytes in a payload
+_LONGEST_CELL = 100  # characters in a number or a time
+_SHAPES_KEPT = 256  # layouts of messages that are remembered
+_EARLIEST_EPOCH = 1e8  # seconds, in 1973; a smaller number is an uptime, a temperature or an unset clock
+# "21,456" may be a decimal, a number in thousands, or two numbers. One message cannot show which.
+_MARK_IN_DOUBT = re.compile(r"\d[,\s'’]+\d")
+
+
+class Messages:
+    """Reads messages, each a bare number or JSON. One that cannot be used is counted and skipped.
+
+    A sensor's key is the topic, then any key fields, then the value's path if there are several.
+    A reading with no time gets that of its arrival. How messages are grouped makes no difference.
+
+    Parameters
+    ----------
+    known
+        The sensors that already count toward `options.max_sensors`.
+
+    Attributes
+    ----------
+    tally
+        What was skipped, by cause.
+    skipped
+        The same by sensor, or by topic where the sensor is unknown. The caller clears it.
+    """
+
+    name = "the broker"
+    timed = True
+
+    def __init__(self, options: ReadOptions, known: Iterable[str] = ()) -> None:
+        self.tally = Tally()
+        self.skipped: Counter[str] = Counter()
+        self.value_names = list(dict.fromkeys(options.value)) or ["value"]
+        self._known = set(known)
+        self._options = options
+        self._numbers = Numbers(options.decimal or ".", options.missing)
+        sample = [] if options.time_format else [str(time.time())]  # epoch time, in any unit
+        self._times = Times(options.time_format, pl.Series(sample, dtype=pl.String), list)
+        if options.time_format:
+            self._times.read(pl.Series([""]))  # so that a format that cannot be used is refused now
+        self._layout = functools.lru_cache(_SHAPES_KEPT)(self._find_layout)
+        self._said_no_date = False
+
+    @property
+    def sensors(self) -> int:
+        return len(self._known)
+
+    def read(self, messages: Iterable[Message]) -> Batch:
+        """The readings in some messages."""
+        rows = []
+        for arrival, topic, payload, packet in messages:
+            try:
+                # At QoS 0 nothing is sent twice, so any number that does not repeat will do.
+                rows += self._rows(topic, payload, arrival, packet or int(arrival * 1e6))
+            except Unusable as error:
+                self._skip(
+                    f"messages skipped {error}", topic, payload[:_LONGEST_CELL].decode(errors="replace")
+                )
+        if not rows:
+            return Batch()
+        keys, cells, stamps, time_paths, arrivals, packets = zip(*rows, strict=True)
+        keep = np.ones(len(keys), bool)
+
+        def skip(row: int, why: str, text: str) -> None:
+            if keep[row]:
+                keep[row] = False
+                self._skip(f"readings skipped {why}", keys[row], text)
+
+        values, unread = self._read_values(cells)
+        for row, why in unread:
+            skip(row, why, cells[row])
+        times = self._read_times(stamps, time_paths, arrivals)
+        for row in np.flatnonzero(np.isnan(times)).tolist():
+            skip(row, "for an unreadable time (see --time-format)", stamps[row])
+        if not self._known.issuperset(keys):
+            for row in np.flatnonzero(keep).tolist():
+                if len(self._known) < self._options.max_sensors:
+                    self._known.add(keys[row])
+                elif keys[row] not in self._known:
+                    skip(row, "past --max-sensors", cells[row])
+        batch = Batch(np.array(keys, object), times, values, np.array(packets))
+        return batch if keep.all() else batch[keep]
+
+    def _rows(self, topic: str, payload: bytes, *delivery: float) -> list[tuple]:
+        """For each reading in a message: its key, value and time as text, the time's path, and `delivery`."""
+        text = _as_text(payload)
+        rows: list[tuple]
+        if text[0] not in "{[":
+            rows = [(topic, text.strip('"'), "", "", *delivery)]
+        else:
+            fields = fields_of(text)
+            layout = self._layout(tuple(fields))
+            stamp = " ".join([fields[path] for path in layout.time])
+            time_path = layout.time[0] if layout.time else ""
+            key = "/".join([topic, *[fields[path] for path in layout.key]]) if layout.key else topic
+            rows = [
+                (key + ending, fields[path], stamp, time_path, *delivery) for path, ending in layout.value
+            ]
+        for row in rows:
+            _check_sizes(row[0], row[1], row[2])
+        return rows
+
+    def _find_layout(self, paths: tuple[str, ...]) -> Layout:
+        return find_layout(paths, self._options, self.value_names)
+
+    def _read_values(self, cells: tuple[str, ...]) -> tuple[np.ndarray, list[tuple[int, str]]]:
+        """The values, and the rows that have none, each with the reason."""
+        unread = []
+        if self._options.decimal is None:
+            why = "for a mark that may be a decimal one or not (see --decimal)"
+            if _MARK_IN_DOUBT.search("|".join(cells)):
+                unread = [(row, why) for row, cell in enumerate(cells) if _MARK_IN_DOUBT.search(cell)]
+        elif self._options.decimal == ",":
+            cells = tuple(cell.replace(".", ",") if type(cell) is Decimal else cell for cell in cells)
+        values, others = self._numbers.read(pl.Series(cells, dtype=pl.String))
+        return values, unread + [(row, "for not being numbers") for row in others]
+
+    def _read_times(
+        self, stamps: tuple[str, ...], paths: tuple[str, ...], arrivals: tuple[float, ...]
+    ) -> np.ndarray:
+        """Epoch seconds, with NaN for a time that cannot be read."""
+        if not any(stamps):
+            return np.array(arrivals)
+        times = self._times.read(pl.Series(stamps, dtype=pl.String)).copy()
+        for row in np.flatnonzero(np.isnan(times)):
+            times[row] = self._iso_time(stamps[row]) if stamps[row] else arrivals[row]
+        if not self._options.time and not self._options.time_format:
+            # The field was picked by its name alone, so its content must bear that out.
+            for row in np.flatnonzero(~(times >= _EARLIEST_EPOCH)):
+                if not math.isnan(times[row]) or paths[row].rpartition(".")[2] == "t":
+                    times[row] = arrivals[row]
+                    self._say_no_date(paths[row], stamps[row])
+        return times
+
+    def _iso_time(self, stamp: str) -> float:
+        """ISO 8601 is the only text read unasked: no other is sure to mean the same on every device."""
+        try:
+            seconds = math.nan if self._options.time_format else as_time(dt.datetime.fromisoformat(stamp))
+            return as_time(seconds)  # which refuses a year that the detector would
+        except ValueError:
+            return math.nan
+
+    def _say_no_date(self, path: str, stamp: str) -> None:
+        if not self._said_no_date:
+            self._said_no_date = True
+            log.warning(
+                "the field %s holds %s, which is no date, so the time of arrival is used (see --time)",
+                show(path),
+                show(stamp),
+            )
+
+    def _skip(self, why: str, where: str, text: str) -> None:
+        """Count something that is not kept. A service may run for months, so log the 1st, 10th, 100th..."""
+        self.tally.add(why, 1)
+        self.skipped[where[:LONGEST_KEY]] += 1
+        count = self.tally.counts[why]
+        if str(count).rstrip("0") == "1":
+            log.warning("%s: %s so far, the last on %s: %s", why, f"{count:,}", show(where), show(text))
+
+
+def _as_text(payload: bytes) -> str:
+    if len(payload) > LARGEST:
+        raise Unusable(f"for being over {LARGEST:,} bytes")
+    try:
+        text = payload.decode().removeprefix("\N{BYTE ORDER MARK}").strip()
+    except UnicodeDecodeError:
+        raise Unusable("for not being UTF-8 text") from None
+    if not text:
+        raise Unusable("for being empty")
+    return text
+
+
+def _check_sizes(key: str, cell: str, stamp: str) -> None:
+    if len(key) > LONGEST_KEY or "\n" in key or "\r" in key:
+        raise Unusable(f"for a key with a line break or over {LONGEST_KEY:,} characters")
+    if len(stamp) > _LONGEST_CELL or len(cell) > _LONGEST_CELL:
+        raise Unusable(f"for a time or value of over {_LONGEST_CELL} characters")

@@ -1,0 +1,88 @@
+"""Silence on a live feed, where it is timed by the arrival of messages."""
+
+import math
+
+import numpy as np
+
+from online_markov.detect.verdict import Verdict, Verdicts
+from online_markov.fleet.fleet import Fleet
+from online_markov.io.batch import Batch
+from online_markov.stream.activity import UNSCORED
+from online_markov.stream.service import commands
+from online_markov.stream.silence import SHORTEST_LIMIT
+from online_markov.stream.tracking import EventSink, Tracker
+
+_CHECKS_PER_LIMIT = 10  # how often all sensors are looked at, within the shortest limit
+
+
+class LiveTracker(Tracker):
+    """A tracker that knows when each sensor last sent a new value. A null or a repeat does not count.
+
+    Parameters
+    ----------
+    limit
+        Seconds without a new value that make a sensor silent, or None to learn that for each.
+
+    Attributes
+    ----------
+    clock, now
+        The journal's clock, and epoch seconds, as of its first entry with that clock. The caller sets both.
+    """
+
+    def __init__(self, fleet: Fleet, sink: EventSink, limit: float | None) -> None:
+        super().__init__(fleet, sink)
+        self.clock = 0
+        self.now = math.nan
+        self._timed_mutes: set[str] = set()
+        self._limit = limit
+        for key in [*fleet, *fleet.notes.get(UNSCORED, ())]:
+            if self[key].muted_until is not None:
+                self._timed_mutes.add(key)
+
+    def observe(self, batch: Batch, names: np.ndarray, verdicts: Verdicts) -> None:
+        """Take in a batch, the keys that its rows were written with, and its verdicts."""
+        super().observe(batch, names, verdicts)
+        present = batch.present
+        for key in set(batch.keys[present].tolist()):
+            activity = self.activities[key]
+            # The clock counts whole seconds, so a backlog does not pass for a quick pace.
+            if activity.heard is not None and (gap := self.clock - activity.heard) > 0:
+                activity.pace.add(self.now - gap, gap)
+            activity.heard = self.clock
+        for key in set(batch.keys[~present].tolist()):
+            if self.activities[key].heard is None:
+                self.activities[key].heard = self.clock
+
+    def obey(self, command: commands.Command, now: float) -> None:
+        """Carry out an operator's command. Raises `InputError` if that cannot be done."""
+        commands.apply(command, self, now)
+        if command.action != "feedback":
+            self._timed_mutes.difference_update(command.keys)
+            if command.until is not None:
+                self._timed_mutes.update(command.keys)
+            for key in command.keys:  # a machine that starts again gets its whole limit to speak
+                if self[key].heard is not None:
+                    self[key].heard = self.clock
+
+    def ended_mutes(self) -> tuple[str, ...]:
+        """The sensors whose mutes have run out."""
+        return tuple(sorted(key for key in self._timed_mutes if (self[key].muted_until or 0) <= self.now))
+
+    def newly_silent(self, last_clock: int) -> dict[str, Verdict]:
+        """Report the sensors that have passed their limits, with the clock moved on from `last_clock`."""
+        shortest = self._limit or SHORTEST_LIMIT
+        interval = shortest / _CHECKS_PER_LIMIT
+        if self.clock // interval == last_clock // interval:
+            return {}
+        found = {}
+        for key, activity in self.activities.items():
+            if activity.silent or activity.heard is None:
+                continue
+            quiet = self.clock - activity.heard
+            if quiet > shortest and quiet > (self._limit or self.silence_limit(key, self.now - quiet)):
+                if verdict := self.report_silence(key, self.now, self.now - quiet):
+                    found[key] = verdict
+                else:  # it is muted, and gets its whole limit again after that
+                    activity.heard = self.clock
+                    self.touch(key)
+        return dict(sorted(found.items()))
