@@ -26,6 +26,7 @@ MEANINGS = {
 _LONGEST_LABEL = 60  # characters; a longer one would crowd out its figure
 _LEAD_IN = 6  # characters shown before the place where two long names first differ
 _FINEST_POWER = -280  # of ten; a feed that has only ever read 0 has a band narrower still
+_NARROWEST_BAND = 1e-3  # of the usual width: the many digits of a narrower one would only swell a page
 _SECONDS_IN = {"days": 86_400, "h": 3_600, "min": 60, "s": 1}
 # Plotly reads tags and entities in any label, and notebooks read $…$ as mathematics.
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "$": "&#36;"})
@@ -119,15 +120,19 @@ def reading(value: float) -> str:
 def rounded(values: np.ndarray | float, scale: np.ndarray | float) -> np.ndarray:
     """Estimates, without the digits that are finer than a hundredth of `scale`."""
     with np.errstate(all="ignore"):
-        step = 10.0 ** np.maximum(np.floor(np.log10(scale)) - 2, _FINEST_POWER)
-        result = np.rint(values / step) * step
+        power = np.maximum(np.floor(np.log10(scale)) - 2, _FINEST_POWER)
+        # Dividing by 100 gives the float nearest to a decimal, and multiplying by 0.01 may not.
+        factor = 10.0 ** np.abs(power)
+        result = np.where(power < 0, np.rint(values * factor) / factor, np.rint(values / factor) * factor)
     return np.where(np.isfinite(result), result, values)
 
 
 def rounded_band(rows: np.ndarray | np.void) -> tuple[np.ndarray, np.ndarray]:
     """`low` and `high`, to three digits of the distance between them."""
     with np.errstate(all="ignore"):
-        width = rows["high"] - rows["low"]
+        width = np.asarray(rows["high"] - rows["low"])
+    if len(known := width[np.isfinite(width)]):
+        width = np.maximum(width, _NARROWEST_BAND * np.median(known))
     return rounded(rows["low"], width), rounded(rows["high"], width)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 _SMALLEST_PACKED = 50  # numbers; a shorter array is smaller as plain JSON
+_MOST_DECIMALS = 8  # numbers with more gain little from being packed as whole ones
 _EFFORT = 3  # zlib's level: higher ones take much longer, and save little
 
 
@@ -34,9 +35,24 @@ def _pack(data: np.ndarray | Deflated) -> Any:
         return {"deflatedJson": _deflate(_to_json(data.data).encode())}
     if data.size < _SMALLEST_PACKED and np.isfinite(data).all():
         return data.tolist()
+    numbers, divisor = _as_whole_numbers(data)
     # The first bytes of all numbers go together, then the second bytes, and so on, which deflates far better.
-    planes = np.ascontiguousarray(data, "<f8").reshape(-1, 1).view(np.uint8).T
-    return {"deflatedNumbers": _deflate(planes.tobytes()), "shape": data.shape}
+    planes = np.ascontiguousarray(numbers, "<f8").reshape(-1, 1).view(np.uint8).T
+    return {"deflatedNumbers": _deflate(planes.tobytes()), "divisor": divisor, "shape": data.shape}
+
+
+def _as_whole_numbers(data: np.ndarray) -> tuple[np.ndarray, float]:
+    """Numbers, and the power of ten that divides them to give exactly `data`.
+
+    A decimal such as 20.37 fills all the bytes of a float, while 2037 leaves most of them zero.
+    """
+    for decimals in range(_MOST_DECIMALS + 1):
+        divisor = 10.0**decimals
+        with np.errstate(over="ignore"):
+            whole = np.rint(data * divisor)
+        if np.array_equal(whole / divisor, data, equal_nan=True):
+            return whole, divisor
+    return data, 1.0
 
 
 def _deflate(raw: bytes) -> str:

@@ -25,7 +25,7 @@ function inflate(base64) {
 }
 
 // The first bytes of all the numbers come first, then all their second bytes, and so on.
-async function unpackNumbers({ deflatedNumbers, shape: [height, width] }) {
+async function unpackNumbers({ deflatedNumbers, divisor, shape: [height, width] }) {
   const planes = new Uint8Array(await inflate(deflatedNumbers).arrayBuffer());
   const size = Float64Array.BYTES_PER_ELEMENT;
   const numbers = new Float64Array(planes.length / size);
@@ -33,6 +33,7 @@ async function unpackNumbers({ deflatedNumbers, shape: [height, width] }) {
   for (let plane = 0; plane < size; plane++) {
     for (let i = 0; i < numbers.length; i++) bytes[size * i + plane] = planes[plane * numbers.length + i];
   }
+  for (let i = 0; i < numbers.length; i++) numbers[i] /= divisor;
   if (!width) return numbers;
   return Array.from({ length: height }, (_, row) => numbers.slice(row * width, (row + 1) * width));
 }
