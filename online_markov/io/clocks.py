@@ -14,7 +14,7 @@ _FORMS = {
     "hours.minutes": r"^\d\d?[.:h-]\d\d",
     "fractions of a day": r"^(0|1|0?[.,]\d+([eE]-\d+)?)$",
     "hours": r"^\d\d?([.,]\d+)?$",
-    "HHMM": r"^\d{1,4}$",
+    "HHMM": r"^\d{1,4}(\.0)?$",
     "HHMMSS": r"^\d{1,6}([.,]\d+)?$",
     "hours.minutes as a number": r"^\d\d?([.,]\d\d?)?$",  # a spreadsheet has made 13.1 of 13.10
     "s": r"^\d{1,5}([.,]\d+)?$",

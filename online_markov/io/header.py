@@ -148,6 +148,7 @@ def _find_longest(rows: list[Row], wanted: Sequence[str]) -> tuple[int | None, i
         )
 
     above = [i for i in filled if i < start and (len(rows[i]) > 1 or body.width == 1 or i == start - 1)]
+    above = [i for i in above if not rows[i][0].startswith("sep=")]  # Excel's hint at the delimiter
     header = max(above, key=merit, default=None)
     if header is not None and len(rows[header]) == 1 < body.width and body.times:
         is_title = fold(rows[header][0]) not in asked

@@ -45,9 +45,10 @@ class Sample:
         """The share of rows in which a column differs from the row before."""
         return sum(a != b for a, b in itertools.pairwise(self.cells(column))) / max(self.rows - 1, 1)
 
-    def is_whole(self, column: int) -> bool:
-        """Whether a column's numbers are all bare digits."""
-        return all(cell.isdigit() or kind(cell) not in NUMBERS for cell in set(self.cells(column)))
+    def is_whole(self, column: int, ending: str = "") -> bool:
+        """Whether a column's numbers are all bare digits, or digits and this ending."""
+        cells = set(self.cells(column))
+        return all(cell.removesuffix(ending).isdigit() or kind(cell) not in NUMBERS for cell in cells)
 
     def label(self, column: int) -> str:
         """A column's name, or its position if the name is missing or not its alone."""

@@ -130,8 +130,13 @@ def _is_am_or_pm(sample: Sample, column: int) -> bool:
     return sum(cell.lower() in ("am", "pm") for cell in sample.cells(column)) > _MOST * sample.rows
 
 
+def _whole(sample: Sample, columns: list[int]) -> list[int]:
+    """The columns of whole numbers, which a table of floats writes as 2024.0."""
+    return [c for c in columns if sample.kind(c) == "number" and sample.is_whole(c, ending=".0")]
+
+
 def _date_parts(sample: Sample, free: list[int]) -> list[int]:
-    parts = parts_of(sample, [c for c in free if sample.kind(c) == "number" and sample.is_whole(c)])
+    parts = parts_of(sample, _whole(sample, free))
     for needed in ("year", "month", "day"), ("year", "day of year"), ("year", "month"):
         if parts.keys() >= set(needed):
             return [parts[part] for part in needed]
@@ -163,7 +168,7 @@ def _time_of_day(sample: Sample, free: list[int], date: list[int]) -> list[int]:
         following = [c for c in written if c > date[0]] or written
         clock = ([c for c in following if c in named] or following)[0]
         return [clock, clock + 1] if clock + 1 in free and _is_am_or_pm(sample, clock + 1) else [clock]
-    whole = [c for c in free if sample.kind(c) == "number" and sample.is_whole(c)]
+    whole = _whole(sample, free)
     parts = parts_of(sample, sorted(date + whole))
     if "hour" in parts:
         smaller = ["minute", "second"] if "minute" in parts else []
@@ -172,14 +177,18 @@ def _time_of_day(sample: Sample, free: list[int], date: list[int]) -> list[int]:
         return []
     if named:
         return named[:1]
-    # The column after the date is the time of day if it reads as one, from midnight or with leading zeros.
-    after = max(date) + 1
-    if after not in free or sample.rows < _FEWEST_STEPS or sum(sample.kind(c) in NUMBERS for c in free) < 2:
+    numeric = [c for c in range(len(sample.names)) if c not in date and sample.kind(c) in NUMBERS]
+    if sample.rows < _FEWEST_STEPS or len(numeric) < 2:  # one must be left for the readings
         return []
-    cells = pl.Series(sample.cells(after))
+    return [c for c in (max(date) + 1, min(date) - 1) if c in free and _reads_as_clock(sample, c)][:1]
+
+
+def _reads_as_clock(sample: Sample, column: int) -> bool:
+    """Whether a column steps evenly as a time of day, from midnight or with leading zeros."""
+    cells = pl.Series(sample.cells(column))
     form = clocks.best_form(cells)
-    padded = cells.str.contains(r"^0(\d|$)").any() and cells.str.contains(r"^\d(\d\d|\d\.)").any()
-    return [after] if form and padded and clocks.regularity(clocks.read(cells, form)) >= _REGULAR else []
+    padded = cells.str.contains(r"^0(\d|(\.0)?$)").any() and cells.str.contains(r"^\d(\d\d|\d\.\d\d)").any()
+    return bool(form and padded and clocks.regularity(clocks.read(cells, form)) >= _REGULAR)
 
 
 def _is_elapsed(sample: Sample, column: int) -> bool:

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from online_markov.io.base import InputError
-from tests.io.logs import noise, seconds, timed
+from online_markov.io.base import InputError, ReadOptions
+from online_markov.io.log import Log
+from tests.io.logs import noise, seconds, text, timed
 
 PLANT = timed(
     "time,device,Temp [C],temp_out,flow,mode,run,record",
@@ -80,3 +81,16 @@ def test_a_glob_does_not_hide_the_column_that_numbers_the_machines(read):
         read(log, channels=("*",))
     assert read(log, channels=("*",), key=("pump",)).channels == ("flow",)
     assert read(log, channels=("*",), key=("none",)).channels == ("pump", "flow")
+
+
+def test_a_batch_gives_a_fleet_its_labels_and_its_local_clock(tmp_path):
+    path = tmp_path / "log"
+    rows = ["2024-03-31T01:30+01:00,1.5,RUN", "2024-03-31T03:30+02:00,,IDLE", "2024-03-31T04:30+02:00,,"]
+    path.write_text(text("time,flow,mode", rows))
+    with Log(str(path), ReadOptions(channels=("*",), states=("mode",))) as log:
+        (batch,) = filter(len, log)
+    np.testing.assert_equal(batch.readings["flow"], [1.5, np.nan, np.nan])
+    np.testing.assert_equal(batch.readings["mode"].tolist(), ["RUN", "IDLE", np.nan])
+    assert batch.present.tolist() == [True, True, False]
+    assert np.diff(batch.local_times.seconds).tolist() == [3_600, 3_600]
+    assert batch.local_times.offsets.tolist() == [3_600, 7_200, 7_200]

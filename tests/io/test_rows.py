@@ -122,3 +122,7 @@ def test_an_aligned_column_that_starts_blank_takes_no_other_column_s_values(read
     lines = (f"{1_700_000_000 + i}  {2.5 if i >= 150 else '':>6}  {900.1:>6}  {5.5:6}" for i in range(200))
     log = read(text("time        a       b       c", lines), value=("a",))
     np.testing.assert_equal(log.values, [np.nan] * 150 + [2.5] * 50)
+
+
+def test_a_hint_at_the_delimiter_is_no_header(read):
+    assert read(timed("sep=;", ["1.5;a", "2.5;a"], ";")).values == [1.5, 2.5]

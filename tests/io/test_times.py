@@ -211,3 +211,11 @@ def test_a_temperature_named_t_is_not_kept_as_a_pipe_s_time(trickle):
     with pytest.raises(InputError, match="--time none"):
         trickle(log, value=("h",))
     assert trickle(log, value=("h",), time=("none",)).values == [45] * 20
+
+
+@pytest.mark.parametrize("ending", ["", ".0"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_parts_of_a_time_in_either_order_and_as_floats(read, ending, order):
+    rows = [["Year", "DOY", "MST", "x"]]
+    rows += [[f"2024{ending}", f"15{ending}", f"{i // 60 * 100 + i % 60}{ending}", "2.5"] for i in range(200)]
+    assert read("".join(",".join(row[::order]) + "\n" for row in rows), value=("x",)).times == seconds(200)
