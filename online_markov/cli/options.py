@@ -96,6 +96,8 @@ _READING: dict[str, dict[str, Any]] = {
 }
 _MESSAGES = {
     "value": _column("The reading. Give several, and each is a sensor.  [default: value]", "PATH"),
+    "channels": _column("Fields, or last levels of topics, that are one machine: such as '*'.", "GLOB"),
+    "exclude": _column("Fields or topics to leave out of the machine.", "GLOB"),
     "time": _column("The time, or 'none' for the time of arrival. Several are joined.", "PATH"),
     "key": _column("A field that tells apart the sensors of one topic.", "PATH"),
     "time_format": _READING["time_format"],

@@ -6,10 +6,11 @@ import hashlib
 import importlib
 import io
 import logging
+import math
 import os
 import sys
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -21,12 +22,15 @@ if TYPE_CHECKING:
     from online_markov.io.rows import RowWriter
     from online_markov.stream.mqtt.broker import Broker
     from online_markov.stream.output import EventWriter
+    from online_markov.stream.service.outputs import Contents
     from online_markov.stream.service.webhook import Endpoint
 
 USERNAME = "ONLINE_MARKOV_MQTT_USERNAME"
 PASSWORD = "ONLINE_MARKOV_MQTT_PASSWORD"
 WEBHOOK = "ONLINE_MARKOV_WEBHOOK"
 
+_SLOWEST_PULSE = 6.0  # seconds, by which the end of a mute may be late
+_PULSES_PER_SILENCE = 10  # so that a silence is noticed at most a tenth late
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
@@ -112,11 +116,14 @@ def watch(
     Examples:
       online-markov watch 'mqtt://localhost/plant/#' --state plant.state --out rows.csv
       online-markov watch 'mqtt://localhost/zigbee2mqtt/+' --value temperature --value humidity
+      online-markov watch 'mqtt://localhost/plant/#' --channels '*' --exclude setpoint
       online-markov watch 'mqtts://broker/plant/#' --state plant.state --events --publish 'alarms/{key}'
 
     Exit codes: 0 stopped by a signal; 1 the broker refused, or the state or output failed; 2 wrong options.
     """
     _require("paho.mqtt")
+    if (reading.channels or reading.exclude) and len(reading.value) > 1:
+        raise click.UsageError("with --channels, --value names the one field that holds each topic's reading")
     if metrics:
         _require("prometheus_client")
     broker, topic = _broker(url, **connection)
@@ -131,19 +138,21 @@ def watch(
         stopped = stack.enter_context(gentle_stop())
         from online_markov.cli import running
         from online_markov.stream.mqtt.messages import Messages
-        from online_markov.stream.service.outputs import Outputs
+        from online_markov.stream.service.outputs import Contents, Outputs
         from online_markov.stream.service.service import Links, Service
         from online_markov.stream.service.watcher import Watcher
+        from online_markov.stream.stored_keys import note_columns
 
         fleet = stack.enter_context(running.open_fleet(settings, state))
         messages = Messages(reading, fleet)
-        running.require_fit(messages, fleet)
-        writer = _writer(stack, out, form, alarms_only, events) if out or not publish else None
+        note_columns(fleet, messages.value_names, messages.machines)
+        contents = Contents(events, alarms_only, messages.machines)
+        writer = _writer(stack, out, form, contents) if out or not publish else None
         links = Links(broker, topic, client_id, publish, endpoint)
-        service = stack.enter_context(Service(fleet, links, silent_after))
+        service = stack.enter_context(Service(fleet, links, _pulse(silent_after, messages.machines)))
         running.warm_up()  # after connecting, since compiling takes long enough to fill a broker's queue
         fingerprint = hashlib.sha256(decisive.encode()).hexdigest()
-        outputs = Outputs(service.database, writer, service.queues, events, alarms_only, fingerprint)
+        outputs = Outputs(service.database, writer, service.queues, contents, fingerprint)
         watcher = Watcher(fleet, service.database, messages, outputs, silent_after, checkpoint_every)
         if metrics:
             from online_markov.stream.service.metrics import Collector, serving
@@ -153,6 +162,13 @@ def watch(
     if watcher.silences:
         say(f"silences: {watcher.silences:,}")
     running.summarise(messages, watcher.scorer)
+
+
+def _pulse(silent_after: float | None, machines: bool) -> float:
+    """The seconds between ticks on a quiet feed: as many as may be, since each tick is a write to disk."""
+    if machines:  # a row waits a second or two for its other channels
+        return 1.0
+    return max(1.0, min(_SLOWEST_PULSE, (silent_after or math.inf) / _PULSES_PER_SILENCE))
 
 
 def _require(module: str) -> None:
@@ -194,22 +210,16 @@ def _endpoint(url: str, form: str) -> "Endpoint":
 
 
 def _writer(
-    stack: contextlib.ExitStack, out: str | None, form: str, alarms_only: bool, events: bool
+    stack: contextlib.ExitStack, out: str | None, form: str, contents: "Contents"
 ) -> "RowWriter | EventWriter":
     """What writes to the file, or to stdout if there is none."""
     from online_markov import Fleet
     from online_markov.io.batch import Batch
-    from online_markov.io.rows import RowWriter
-    from online_markov.stream.output import EventWriter, RotatingFile
-
-    def writer(stream: IO[bytes], header: bool) -> RowWriter | EventWriter:
-        if events:
-            return EventWriter(stream, form, header=header)
-        return RowWriter(stream, form, alarms_only=alarms_only, header=header)
+    from online_markov.stream.output import RotatingFile
 
     if out is None:
-        return writer(sys.stdout.buffer, header=True)
+        return contents.writer(sys.stdout.buffer, form, header=True)
     header = io.BytesIO()
-    writer(header, header=True).write(Batch(), Fleet().update_many([], []))
+    contents.writer(header, form, header=True).write(Batch(), Fleet().update_many([], []))
     file: Any = stack.enter_context(RotatingFile(out, header.getvalue()))
-    return writer(file, header=False)
+    return contents.writer(file, form, header=False)

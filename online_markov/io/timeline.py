@@ -86,14 +86,7 @@ class Timeline:
         """Each row's offset from UTC in seconds, with NaN for none. None if the log gives none."""
         if self._times is None or not self._times.has_offsets:
             return None
-        endings = self._text(cells).str.strip_chars().str.tail(len("+01:00"))
-        different = endings.unique()
-        sign, hours, minutes = different.str.extract_groups(_OFFSET).struct.unnest().get_columns()
-        seconds = (sign + "1").cast(pl.Float64) * (
-            3_600 * as_floats(hours) + 60 * as_floats(minutes).fill_null(0)
-        )
-        offsets = endings.replace_strict(different, seconds, default=None, return_dtype=pl.Float64)
-        return offsets.to_numpy()
+        return read_offsets(self._text(cells))
 
     def _clock_parts(self) -> list[int]:
         return [self._parts[part] for part in ("hour", "minute", "second") if part in self._parts]
@@ -169,3 +162,15 @@ def _are_periods(texts: pl.Series) -> bool:
     ends = texts.str.extract(_PERIOD, 2).drop_nulls()
     like_offsets = ends.str.contains(r"^(0\d|1[0-2]):[03]0$").all() and ends.n_unique() <= _MOST_OFFSETS
     return 2 * len(ends) > len(texts) and not like_offsets
+
+
+def read_offsets(stamps: pl.Series) -> np.ndarray:
+    """The offsets from UTC that written times end with, in seconds, with NaN for none."""
+    endings = stamps.str.strip_chars().str.tail(len("+01:00"))
+    different = endings.unique()
+    sign, hours, minutes = different.str.extract_groups(_OFFSET).struct.unnest().get_columns()
+    seconds = (sign + "1").cast(pl.Float64) * (
+        3_600 * as_floats(hours) + 60 * as_floats(minutes).fill_null(0)
+    )
+    offsets = endings.replace_strict(different, seconds, default=None, return_dtype=pl.Float64)
+    return offsets.to_numpy()

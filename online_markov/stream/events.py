@@ -27,10 +27,12 @@ _OPENINGS = {
     "out of season": "is unusual for this time",
     "broken relation": "is out of step with the other channels",
     "beyond limit": "is beyond its limit",
-    "unusual state": "is in an unusual state",
+    "unusual transition": "has changed state unusually",
+    "unusual dwell": "has been in a state for an unusual time",
+    "reset": "has been reset",
     "silent": "has stopped sending readings",
 }
-_WITHOUT_BAND = {"stuck", "quieter", "beyond limit", "unusual state"}  # their readings may lie inside it
+_WITHOUT_BAND = {"stuck", "quieter", "beyond limit"}  # their readings may lie inside it
 
 
 class Event(NamedTuple):

@@ -46,6 +46,8 @@ class Scorer:
         A checkpoint is taken after this many seconds, or less often if checkpoints are slow.
     tracker
         Follows the sensors' incidents. Its records are saved with each checkpoint.
+    join
+        Turns new readings into the rows to score, as when a machine's channels come apart.
 
     Attributes
     ----------
@@ -65,6 +67,7 @@ class Scorer:
         redelivery: bool = False,
         every: float = 5.0,
         tracker: Tracker | None = None,
+        join: Callable[[Batch], Iterable[Batch]] | None = None,
     ) -> None:
         self.readings = 0
         self.missing = 0
@@ -74,6 +77,7 @@ class Scorer:
         self._sink = sink
         self._band = band
         self._every = every
+        self._join = join
         self.tracker = tracker or Tracker(fleet)
         self._due = time.monotonic() + every
         self._stored_keys = StoredKeys(fleet, value_names)
@@ -103,7 +107,7 @@ class Scorer:
                     self.checkpoint()
                     raise
                 if batch is None:
-                    self._learn(self._replays.finish() if self._replays else ())
+                    self.learn(self._replays.finish() if self._replays else ())
                     self.tracker.finish()
                     break
                 self.score(batch)
@@ -116,10 +120,8 @@ class Scorer:
         """Take one batch. An empty one only lets a checkpoint that is due happen."""
         self.unsaved += len(batch)
         batch = self._stored_keys.to_stored(batch)
-        if self._replays:
-            self._learn(self._replays.fresh(batch))
-        elif len(batch):
-            self._learn([batch])
+        for fresh in self._replays.fresh(batch) if self._replays else [batch] if len(batch) else []:
+            self.learn(self._join(fresh) if self._join else [fresh])
         if time.monotonic() >= self._due:
             self.checkpoint()
 
@@ -137,7 +139,7 @@ class Scorer:
         self.unsaved = 0
         self._due = end + max(self._every, CHECKPOINT_SPACING * (end - start))
 
-    def _learn(self, batches: Iterable[Batch]) -> None:
+    def learn(self, batches: Iterable[Batch]) -> None:
         """Score and learn new readings, and write their rows."""
         for batch in itertools.chain.from_iterable(map(self.tracker.parts, batches)):
             verdicts = self._fleet.update_many(batch.keys, batch.readings, batch.local_times, band=self._band)

@@ -206,7 +206,7 @@ class Tracker:
         return event._replace(revision=event.revision + 1)
 
     def _announce(self, events: list[Event]) -> None:
-        if events and self._sink:
+        if events and self._sink is not None:
             self._sink.write_events(events)
 
 

@@ -22,6 +22,13 @@ def shifted(topic="plant/a"):
     return [(topic, {"time": START + 60 * i, "value": round(x, 3)}) for i, x in enumerate(values.tolist())]
 
 
+def write_log(folder, messages):
+    """The same readings as a file."""
+    path = folder / "log.jsonl"
+    path.write_text("".join(json.dumps({"sensor": key, **fields}) + "\n" for key, fields in messages))
+    return path
+
+
 def command(*words, code=0, **options):
     result = CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False, **options)
     assert result.exit_code == code, result.stderr

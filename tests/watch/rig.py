@@ -8,12 +8,13 @@ import select
 import signal
 import socket
 import subprocess
-import sys
 import threading
 import time
 from datetime import datetime
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+
+from tests.watch.forked import Forked
 
 
 def until(holds, what, seconds=120):
@@ -208,9 +209,7 @@ class Watch:
     def __init__(self, folder, url, *options, env=None):
         self.out, self._log = folder / "rows.jsonl", folder / f"watch-{time.monotonic_ns()}.log"
         self._read = self.count = 0
-        command = [sys.executable, "-m", "online_markov.cli", "watch", url, "--out", self.out, *options]
-        with open(self._log, "w") as log:
-            self.process = subprocess.Popen(command, stderr=log, env=os.environ | (env or {}))
+        self.process = Forked(["watch", url, "--out", self.out, *options], self._log, env or {})
 
     @property
     def log(self):

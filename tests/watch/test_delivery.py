@@ -5,6 +5,7 @@ import json
 import signal
 import threading
 import time
+from unittest.mock import MagicMock, Mock
 
 import numpy as np
 import pytest
@@ -12,7 +13,8 @@ import pytest
 from online_markov.stream.service import outbox
 from online_markov.stream.service.database import Database
 from online_markov.stream.service.webhook import Endpoint, Webhook, as_slack
-from tests.watch.feeds import events_of, readings, shifted
+from tests import needs
+from tests.watch.feeds import events_of, readings, shifted, write_log
 from tests.watch.rig import until
 
 SECRET = "correct-horse"
@@ -69,6 +71,32 @@ def test_a_row_that_the_broker_refuses_waits_and_delays_no_other_sensor(mosquitt
     assert [row["value"] for _, row in heard()] == [3, 1, 2]
 
 
+def test_a_broker_that_hangs_up_on_a_topic_still_gets_the_others(queue):
+    """On MQTT 3.1.1 that is its only way to refuse. This stand-in for a connection ends at such a topic."""
+    needs.extra("mqtt", "paho")
+    from online_markov.stream.service.publisher import Publisher, Topics
+
+    queue.add([(key, key.encode()) for key in ["a", "forbidden", "b", "forbidden", "a"]])
+    publisher = Publisher(queue, Topics("out/{key}"))
+    connections = 0
+    while queue.waiting > 2:
+        connections += 1
+        assert connections < 4
+        client = MagicMock()
+        client.publish.side_effect = (Mock(mid=number) for number in range(9))
+        publisher.start(client, 1, None)
+        answered = 0
+        for _ in range(9):
+            publisher.send(client)
+            topics = [call.args[0] for call in client.publish.call_args_list]
+            if "out/forbidden" in topics:
+                break
+            for packet in range(answered, answered := len(topics)):
+                client.on_publish(client, None, packet, Mock(is_failure=False), None)
+    queue.rewind()
+    assert [item.key for item in queue.take(9)] == ["forbidden"] * 2
+
+
 def test_a_webhook_that_was_down_gets_each_event_once(mosquitto, watch, hook, tmp_path):
     broker = mosquitto()
     url = hook.url.replace("//", f"//ann:{SECRET}@") + f"?token={SECRET}"
@@ -113,9 +141,9 @@ def test_kills_at_random_moments_lose_no_event(mosquitto, watch, hook, own, tmp_
         heard()
         watcher = watch(broker.url(), *options).ready()
 
-    log = tmp_path / "log.jsonl"
-    log.write_text("".join(json.dumps({"sensor": key, **fields}) + "\n" for key, fields in messages))
-    wanted = events_of("score", log, "--key", "sensor", "--events", "--format", "jsonl")
+    wanted = events_of(
+        "score", write_log(tmp_path, messages), "--key", "sensor", "--events", "--format", "jsonl"
+    )
     assert len(wanted) > 40
 
     def by_sensor(events):

@@ -99,6 +99,20 @@ def test_a_bad_message_is_counted_and_spoils_no_other(payload, why):
     assert why in what and count == 1
 
 
+def test_offsets_from_utc_are_kept_for_the_calendar():
+    stamps = [
+        "2024-03-31T01:59:00+01:00",
+        "2024-03-31T03:00:00+0200",
+        "2024-04-01",
+        "2024-04-01T00:00:00Z",
+        T,
+    ]
+    payloads = [json.dumps({"time": stamp, "value": 1}).encode() for stamp in stamps]
+    batch = Messages(ReadOptions()).read([(NOW, "a", payload, 0) for payload in payloads])
+    assert np.nan_to_num(batch.offsets).tolist() == [3_600, 7_200, 0, 0, 0]
+    assert batch.times[1] - batch.times[0] == 60
+
+
 def test_nesting_near_the_limit_of_the_stack_is_no_crash():
     rows, counts = read(*('{"value": 1, "x": ' + "[" * n + "]" * n + "}" for n in range(800, 1100)))
     assert len(rows) + counts.total() == 300

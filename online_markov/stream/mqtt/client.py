@@ -65,6 +65,11 @@ class Client(mqtt.Client):
                 self.loop_write()
         return bool(readable)
 
+    def ping(self) -> None:
+        """Ask the broker for an answer, unless one is awaited already."""
+        if self.is_connected() and not self._ping_t:
+            self._send_pingreq()
+
     @contextlib.contextmanager
     def one_write(self) -> Iterator[None]:
         """Send all the packets of the block together."""

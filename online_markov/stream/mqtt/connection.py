@@ -15,6 +15,7 @@ log = logging.getLogger("online_markov")
 
 _RECEIVE_MAXIMUM = 65_535  # the most that MQTT allows, so that a burst does not overflow the broker's queue
 _SESSION_SECONDS = 30 * 86_400  # how long an MQTT 5 broker is asked to keep messages for an absent watcher
+_KEEPALIVE = 30  # seconds without an answer after which the connection counts as lost
 _FAREWELL_SECONDS = 10.0  # how long we wait for the broker when leaving
 _HELD_UP_SECONDS = 1.0  # a longer pause between calls means that this process was not listening
 _BUSY = {"Server unavailable", "Server busy", "Quota exceeded", "Connection rate exceeded"}
@@ -33,8 +34,8 @@ class Session:
         It should have such a session already.
     old_topics
         Filters that the session may still be subscribed to.
-    keepalive
-        The most seconds between two packets from the broker.
+    pulse
+        The seconds of quiet after which the broker is asked for a sign of life.
     """
 
     topic: str
@@ -42,7 +43,7 @@ class Session:
     durable: bool = False
     resumed: bool = False
     old_topics: tuple[str, ...] = ()
-    keepalive: int = 30
+    pulse: float = _KEEPALIVE
 
 
 class Sender(Protocol):
@@ -108,6 +109,8 @@ class Connection:
                 now = time.monotonic()
                 self.listened += now - self._last_heard
                 self._last_heard = now
+            elif time.monotonic() - self._last_heard >= self._session.pulse:
+                client.ping()
             client.loop_misc()
         elif self._backoff.is_over():
             self._connect()
@@ -163,7 +166,7 @@ class Connection:
         self.attempts += 1
         self._answered = False
         try:
-            client.connect(self._broker.host, self._broker.port, session.keepalive, **options)
+            client.connect(self._broker.host, self._broker.port, _KEEPALIVE, **options)
         except OSError as error:
             self._retry(self._tls_refusal(error) or f"cannot reach {self._broker}: {error.strerror or error}")
         else:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from online_markov.io.base import ReadOptions, show
 from online_markov.io.header import TIME_NAME, fold
+from online_markov.stream.mqtt.channels import is_machine, is_named
 
 _DEEPEST = 20  # levels of nesting that are looked into
 _INDEX = re.compile(r"\[(\d+)\]")
@@ -24,7 +25,7 @@ class Layout(NamedTuple):
 
     time: list[str]
     key: list[str]
-    value: list[tuple[str, str]]  # each with the ending that it gives the key
+    value: list[tuple[str, str]]  # each with the name that it adds to the key, or "" for none
 
 
 _DECODER = json.JSONDecoder(parse_float=Decimal, parse_int=str, parse_constant=str)
@@ -44,7 +45,10 @@ def fields_of(text: str) -> dict[str, str]:
 
 
 def find_layout(paths: tuple[str, ...], options: ReadOptions, value_names: list[str]) -> Layout:
-    """Match the options to a message's paths: exactly, or else in any letter case."""
+    """Match the options to a message's paths: exactly, or else in any letter case.
+
+    With `--channels`, a message that has no field for its value may have a channel in every field.
+    """
     folded = {fold(path): path for path in paths}
 
     def find(name: str) -> str | None:
@@ -57,14 +61,29 @@ def find_layout(paths: tuple[str, ...], options: ReadOptions, value_names: list[
         return [path for path in found if path is not None]
 
     several = len(value_names) > 1
-    value = [(path, f"/{name}" if several else "") for name in value_names if (path := find(name))]
-    if not value:
+    value = [(path, name if several else "") for name in value_names if (path := find(name))]
+    by_field = is_machine(options) and not options.value and (not value or is_named("value", options))
+    if not value and not by_field:
         raise Unusable(f"for having no field {' or '.join(map(show, value_names))} (see --value)")
     key = require("key", options.key)
+    readings = (
+        [path for path in paths if is_named(path, options)] if by_field else [path for path, _ in value]
+    )
     if options.time:
-        return Layout(require("time", options.time), key, value)
-    taken = {*key, *(path for path, _ in value)}
-    return Layout(_guess_time([path for path in paths if path not in taken], value[0][0]), key, value)
+        time = require("time", options.time)
+    else:
+        others = [path for path in paths if path not in key + readings]
+        time = _guess_time(others, readings[0] if readings else "")
+    if by_field:
+        # A guessed `t` stays among the channels, since only its content shows which it is.
+        times = [path for path in time if options.time or not is_t(path)]
+        value = [(path, path) for path in paths if path and path not in key + times]
+    return Layout(time, key, value)
+
+
+def is_t(path: str) -> bool:
+    """Whether a field is named `t`, which may be a time or a temperature."""
+    return path.rpartition(".")[2] == "t"
 
 
 def _guess_time(paths: list[str], value_path: str) -> list[str]:

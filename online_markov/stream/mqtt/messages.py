@@ -16,16 +16,21 @@ from online_markov._core.inputs import as_time
 from online_markov.io.base import LONGEST_KEY, ReadOptions, Tally, show
 from online_markov.io.batch import Batch
 from online_markov.io.numbers import Numbers
+from online_markov.io.timeline import read_offsets
 from online_markov.io.times import Times
+from online_markov.stream.machines import SEPARATOR
 from online_markov.stream.mqtt.broker import Message
-from online_markov.stream.mqtt.fields import Decimal, Layout, Unusable, fields_of, find_layout
+from online_markov.stream.mqtt.channels import find_channel, is_machine
+from online_markov.stream.mqtt.fields import Decimal, Layout, Unusable, fields_of, find_layout, is_t
 
 log = logging.getLogger("online_markov")
 
 LARGEST = 2**16  # bytes in a payload
 _LONGEST_CELL = 100  # characters in a number or a time
 _SHAPES_KEPT = 256  # layouts of messages that are remembered
+_KEYS_KEPT = 2**17  # keys of readings that are remembered
 _EARLIEST_EPOCH = 1e8  # seconds, in 1973; a smaller number is an uptime, a temperature or an unset clock
+_LOOKS_DATED = re.compile(r"\d{9}|\d{4}-")  # epoch time or ISO 8601
 # "21,456" may be a decimal, a number in thousands, or two numbers. One message cannot show which.
 _MARK_IN_DOUBT = re.compile(r"\d[,\s'’]+\d")
 
@@ -43,6 +48,8 @@ class Messages:
 
     Attributes
     ----------
+    machines
+        Whether readings belong to machines. Each key then names a machine and a channel, for `Machines`.
     tally
         What was skipped, by cause.
     skipped
@@ -56,6 +63,7 @@ class Messages:
         self.tally = Tally()
         self.skipped: Counter[str] = Counter()
         self.value_names = list(dict.fromkeys(options.value)) or ["value"]
+        self.machines = is_machine(options)
         self._known = set(known)
         self._options = options
         self._numbers = Numbers(options.decimal or ".", options.missing)
@@ -64,6 +72,7 @@ class Messages:
         if options.time_format:
             self._times.read(pl.Series([""]))  # so that a format that cannot be used is refused now
         self._layout = functools.lru_cache(_SHAPES_KEPT)(self._find_layout)
+        self._key = functools.lru_cache(_KEYS_KEPT)(self._find_key)
         self._said_no_date = False
 
     @property
@@ -97,33 +106,52 @@ class Messages:
         times = self._read_times(stamps, time_paths, arrivals)
         for row in np.flatnonzero(np.isnan(times)).tolist():
             skip(row, "for an unreadable time (see --time-format)", stamps[row])
-        if not self._known.issuperset(keys):
+        if not self._known.issuperset(map(_sensor, set(keys))):
             for row in np.flatnonzero(keep).tolist():
                 if len(self._known) < self._options.max_sensors:
-                    self._known.add(keys[row])
-                elif keys[row] not in self._known:
+                    self._known.add(_sensor(keys[row]))
+                elif _sensor(keys[row]) not in self._known:
                     skip(row, "past --max-sensors", cells[row])
-        batch = Batch(np.array(keys, object), times, values, np.array(packets))
+        batch = Batch(np.array(keys, object), times, values, np.array(packets), offsets=self._offsets(stamps))
         return batch if keep.all() else batch[keep]
 
     def _rows(self, topic: str, payload: bytes, *delivery: float) -> list[tuple]:
         """For each reading in a message: its key, value and time as text, the time's path, and `delivery`."""
         text = _as_text(payload)
-        rows: list[tuple]
+        key = topic
+        stamp = time_path = ""
         if text[0] not in "{[":
-            rows = [(topic, text.strip('"'), "", "", *delivery)]
+            cells = [("", text.strip('"'))]
         else:
             fields = fields_of(text)
             layout = self._layout(tuple(fields))
-            stamp = " ".join([fields[path] for path in layout.time])
-            time_path = layout.time[0] if layout.time else ""
-            key = "/".join([topic, *[fields[path] for path in layout.key]]) if layout.key else topic
-            rows = [
-                (key + ending, fields[path], stamp, time_path, *delivery) for path, ending in layout.value
-            ]
-        for row in rows:
-            _check_sizes(row[0], row[1], row[2])
+            cells = [(name, fields[path]) for path, name in layout.value]
+            if layout.key:
+                key = "/".join([topic, *[fields[path] for path in layout.key]])
+            if layout.time:
+                stamp = " ".join([fields[path] for path in layout.time])
+                time_path = layout.time[0]
+        if len(stamp) > _LONGEST_CELL:
+            raise Unusable(f"for a time of over {_LONGEST_CELL} characters")
+        if self.machines and _LOOKS_DATED.match(stamp):
+            cells = [(name, cell) for name, cell in cells if name != time_path]
+        rows = [
+            (its, cell, stamp, time_path, *delivery) for name, cell in cells if (its := self._key(key, name))
+        ]
+        if not rows:
+            raise Unusable("for having no channel that --channels and --exclude leave")
         return rows
+
+    def _find_key(self, key: str, name: str) -> str | None:
+        """The key of a reading that adds this name to its message's key, or None if it is not wanted."""
+        levels = [*key.split("/"), name] if name else key.split("/")
+        whole = "/".join(levels)
+        if len(whole) > LONGEST_KEY or "\n" in whole or "\r" in whole:
+            raise Unusable(f"for a key with a line break or over {LONGEST_KEY:,} characters")
+        if not self.machines:
+            return whole
+        names = find_channel(levels, self._options)
+        return names and SEPARATOR.join(names)
 
     def _find_layout(self, paths: tuple[str, ...]) -> Layout:
         return find_layout(paths, self._options, self.value_names)
@@ -131,10 +159,14 @@ class Messages:
     def _read_values(self, cells: tuple[str, ...]) -> tuple[np.ndarray, list[tuple[int, str]]]:
         """The values, and the rows that have none, each with the reason."""
         unread = []
+        if max(map(len, cells)) > _LONGEST_CELL:
+            why = f"for a value of over {_LONGEST_CELL} characters"
+            unread = [(row, why) for row, cell in enumerate(cells) if len(cell) > _LONGEST_CELL]
+            cells = tuple(cell if len(cell) <= _LONGEST_CELL else "" for cell in cells)
         if self._options.decimal is None:
             why = "for a mark that may be a decimal one or not (see --decimal)"
             if _MARK_IN_DOUBT.search("|".join(cells)):
-                unread = [(row, why) for row, cell in enumerate(cells) if _MARK_IN_DOUBT.search(cell)]
+                unread += [(row, why) for row, cell in enumerate(cells) if _MARK_IN_DOUBT.search(cell)]
         elif self._options.decimal == ",":
             cells = tuple(cell.replace(".", ",") if type(cell) is Decimal else cell for cell in cells)
         values, others = self._numbers.read(pl.Series(cells, dtype=pl.String))
@@ -152,10 +184,20 @@ class Messages:
         if not self._options.time and not self._options.time_format:
             # The field was picked by its name alone, so its content must bear that out.
             for row in np.flatnonzero(~(times >= _EARLIEST_EPOCH)):
-                if not math.isnan(times[row]) or paths[row].rpartition(".")[2] == "t":
+                if not math.isnan(times[row]) or is_t(paths[row]):
                     times[row] = arrivals[row]
                     self._say_no_date(paths[row], stamps[row])
         return times
+
+    def _offsets(self, stamps: tuple[str, ...]) -> np.ndarray | None:
+        """The offsets from UTC that times are written with, so that calendars follow the local clock."""
+        may_have = self._times.has_offsets if self._options.time_format else ":" in "".join(stamps)
+        if not may_have:
+            return None
+        offsets = read_offsets(
+            pl.Series([stamp if ":" in stamp or self._options.time_format else "" for stamp in stamps])
+        )
+        return None if np.isnan(offsets).all() else offsets
 
     def _iso_time(self, stamp: str) -> float:
         """ISO 8601 is the only text read unasked: no other is sure to mean the same on every device."""
@@ -177,9 +219,10 @@ class Messages:
     def _skip(self, why: str, where: str, text: str) -> None:
         """Count something that is not kept. A service may run for months, so log the 1st, 10th, 100th..."""
         self.tally.add(why, 1)
-        self.skipped[where[:LONGEST_KEY]] += 1
+        self.skipped[_sensor(where)[:LONGEST_KEY]] += 1
         count = self.tally.counts[why]
         if str(count).rstrip("0") == "1":
+            where = where.replace(SEPARATOR, "/")
             log.warning("%s: %s so far, the last on %s: %s", why, f"{count:,}", show(where), show(text))
 
 
@@ -195,8 +238,6 @@ def _as_text(payload: bytes) -> str:
     return text
 
 
-def _check_sizes(key: str, cell: str, stamp: str) -> None:
-    if len(key) > LONGEST_KEY or "\n" in key or "\r" in key:
-        raise Unusable(f"for a key with a line break or over {LONGEST_KEY:,} characters")
-    if len(stamp) > _LONGEST_CELL or len(cell) > _LONGEST_CELL:
-        raise Unusable(f"for a time or value of over {_LONGEST_CELL} characters")
+def _sensor(key: str) -> str:
+    """The sensor or machine that a reading's key stands for."""
+    return key.partition(SEPARATOR)[0]

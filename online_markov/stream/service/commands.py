@@ -23,7 +23,7 @@ class Command(NamedTuple):
     Attributes
     ----------
     action
-        "mute", "unmute" or "feedback".
+        "mute", "unmute" or "feedback"; or "flush", which only ends the wait for machines' channels.
     keys
         The sensors' keys in the fleet.
     until
@@ -33,7 +33,7 @@ class Command(NamedTuple):
     """
 
     action: str
-    keys: tuple[str, ...]
+    keys: tuple[str, ...] = ()
     until: float | None = None
     incident: int = 0
     label: str = ""

@@ -1,6 +1,7 @@
 """Sending each row and event of `watch` to the places that were asked for."""
 
 import io
+from typing import IO, NamedTuple
 
 from online_markov.detect.verdict import Verdicts
 from online_markov.io.batch import Batch
@@ -9,6 +10,20 @@ from online_markov.stream.events import Event, encode
 from online_markov.stream.output import EventWriter
 from online_markov.stream.service.database import Database
 from online_markov.stream.service.outbox import Queue
+
+
+class Contents(NamedTuple):
+    """What is written: events or rows, only the rows that raise an alarm, and rows with a channel."""
+
+    events: bool
+    alarms_only: bool
+    machines: bool
+
+    def writer(self, stream: IO[bytes], form: str, header: bool) -> RowWriter | EventWriter:
+        """What writes these contents to a stream, as "csv" or "jsonl"."""
+        if self.events:
+            return EventWriter(stream, form, header=header)
+        return RowWriter(stream, form, machines=self.machines, alarms_only=self.alarms_only, header=header)
 
 
 class Outputs:
@@ -20,8 +35,8 @@ class Outputs:
         For the file or stdout.
     queues
         By receiver. A webhook always gets events.
-    events, alarms_only
-        What is published: events, or rows, or only the rows that raise an alarm.
+    contents
+        What is published.
     fingerprint
         Stands for all options that decide the output. With the same ones, what the journal gives again
         after a crash is what was queued before it, and need not be queued twice.
@@ -37,20 +52,21 @@ class Outputs:
         database: Database,
         writer: RowWriter | EventWriter | None,
         queues: dict[str, Queue],
-        events: bool,
-        alarms_only: bool,
+        contents: Contents,
         fingerprint: str,
     ) -> None:
         earlier, position = database.get_fact("queued", ("", 0))
         self.queued_through: int = position if earlier == fingerprint else 0
         self._database = database
         self._writer = writer
-        self._row_queues = [queue for name, queue in queues.items() if name == "publish" and not events]
+        self._row_queues = [
+            queue for name, queue in queues.items() if name == "publish" and not contents.events
+        ]
         self._event_queues = [queue for queue in queues.values() if queue not in self._row_queues]
-        self._alarms_only = alarms_only
+        self._alarms_only = contents.alarms_only
         self._fingerprint = fingerprint
         self._json = io.BytesIO()
-        self._json_writer = RowWriter(self._json, "jsonl", alarms_only=alarms_only)
+        self._json_writer = contents.writer(self._json, "jsonl", header=False)
         self._rows: list[tuple[str, bytes]] = []
         self._events: list[tuple[str, bytes]] = []
 

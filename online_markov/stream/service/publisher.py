@@ -55,7 +55,7 @@ class Publisher:
     def start(self, client: mqtt.Client, granted_qos: int, limits: Any) -> None:
         """Begin on a new connection, with the QoS of its subscription and the properties of its CONNACK."""
         self._qos = min(granted_qos, getattr(limits, "MaximumQoS", 1))
-        allowed = _MOST_IN_FLIGHT if client.protocol == mqtt.MQTTv5 else _IN_FLIGHT_UNSTATED
+        allowed = _MOST_IN_FLIGHT if client.protocol == mqtt.MQTTv5 or not self._qos else _IN_FLIGHT_UNSTATED
         self._window = min(allowed, getattr(limits, "ReceiveMaximum", allowed))
         self._largest_packet = getattr(limits, "MaximumPacketSize", None)
         self._remove_confirmed()

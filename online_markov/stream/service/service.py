@@ -10,6 +10,7 @@ from collections.abc import Callable
 from online_markov.fleet.fleet import Fleet
 from online_markov.stream.mqtt.broker import Broker
 from online_markov.stream.mqtt.connection import Session
+from online_markov.stream.service.commands import Command
 from online_markov.stream.service.database import Database
 from online_markov.stream.service.journal import Journal
 from online_markov.stream.service.outbox import Queue
@@ -25,7 +26,6 @@ _IDLE_WAIT = 0.1  # seconds, after which a quiet feed lets us look for commands 
 _LEAST_STEP = 0.005  # seconds between batches, each of which costs as much as a hundred messages
 _DELIVERY_GRACE = 5.0  # seconds without progress after which a stopping service leaves the rest queued
 _LONGEST_GRACE = 20.0  # seconds; service managers kill a process that takes much longer to stop
-_KEEPALIVE = 30  # seconds
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,8 +44,8 @@ class Service:
 
     Parameters
     ----------
-    silent_after
-        Silence is timed by the broker's answers, so they are asked for at least this often.
+    pulse
+        The journal's clock runs by the broker's answers, so one is asked for after this many quiet seconds.
 
     Attributes
     ----------
@@ -53,7 +53,7 @@ class Service:
         By receiver: "publish" or "webhook".
     """
 
-    def __init__(self, fleet: Fleet, links: Links, silent_after: float | None) -> None:
+    def __init__(self, fleet: Fleet, links: Links, pulse: float) -> None:
         self.database = Database(fleet.store)
         self._fleet = fleet
         self._links = links
@@ -62,9 +62,8 @@ class Service:
         self._adopt_journal()
         self.queues = self._open_queues()
         publisher = Publisher(self.queues["publish"], Topics(links.publish)) if links.publish else None
-        keepalive = int(max(1, min(silent_after or _KEEPALIVE, _KEEPALIVE)))
         clock = max(self._journal.last_clock(), int(fleet.notes.get(CLOCK, 0)))
-        self.receiver = Receiver(links.broker, self._session(keepalive), self._journal, clock, publisher)
+        self.receiver = Receiver(links.broker, self._session(pulse), self._journal, clock, publisher)
         self._workers: list[Worker] = [self.receiver]
         if links.webhook:
             self._workers.append(Webhook(self.queues["webhook"], links.webhook))
@@ -99,6 +98,7 @@ class Service:
 
     def _finish(self, watcher: Watcher) -> None:
         self.receiver.finish_taking()
+        self._journal.append_command(Command("flush"))
         while watcher.step():
             pass
         watcher.checkpoint()
@@ -185,20 +185,20 @@ class Service:
                 log.warning("%s undelivered are kept until --%s is given again", f"{queue.waiting:,}", name)
         return {name: queue for name, queue in queues.items() if asked[name]}
 
-    def _session(self, keepalive: int) -> Session:
+    def _session(self, pulse: float) -> Session:
         """The broker's session for this store. Its name is saved before it is first used."""
         notes = self._fleet.notes
         topic = self._links.topic
         saved_id = notes.get("mqtt client")
         client_id = self._links.client_id or saved_id or "markov" + secrets.token_hex(8)  # at most 23 letters
         if self._fleet.store is None:
-            return Session(topic, client_id, keepalive=keepalive)
+            return Session(topic, client_id, pulse=pulse)
         if saved_id not in (None, client_id):
             log.warning("the client id was %s: what the broker kept for that one is not read", saved_id)
         old_topics = tuple(old for old in notes.get("mqtt topics", ()) if old != topic)
         notes |= {"mqtt client": client_id, "mqtt topics": [*old_topics, topic]}
         self._save()
-        return Session(topic, client_id, True, saved_id == client_id, old_topics, keepalive)
+        return Session(topic, client_id, True, saved_id == client_id, old_topics, pulse)
 
     def _save(self) -> None:
         if self._fleet.store is not None:

@@ -11,6 +11,7 @@ from online_markov.detect.verdict import REASONS, VERDICT, Verdict, Verdicts
 from online_markov.fleet.fleet import Fleet
 from online_markov.io.base import InputError
 from online_markov.io.batch import Batch
+from online_markov.stream.machines import Machines
 from online_markov.stream.mqtt.broker import Message
 from online_markov.stream.mqtt.messages import Messages
 from online_markov.stream.scoring import CHECKPOINT_SPACING, Scorer
@@ -66,14 +67,16 @@ class Watcher:
         self.tracker = LiveTracker(fleet, outputs, silent_after)
         self.tracker.clock = int(fleet.notes.get(CLOCK, 0))
         self.tracker.now = fleet.notes.get(_CLOCK_TIME, math.nan)
+        self._machines = Machines(fleet, self.tracker.clock) if messages.machines else None
         # Checkpoints are taken here and not by the scorer, because they must fall between entries.
         self.scorer = Scorer(
             fleet,
             outputs,
-            value_names=messages.value_names,
+            value_names=() if messages.machines else messages.value_names,
             redelivery=True,
             every=math.inf,
             tracker=self.tracker,
+            join=self._machines.join if self._machines else None,
         )
         self._fleet = fleet
         self._database = database
@@ -119,6 +122,8 @@ class Watcher:
                 CLOCK: self.tracker.clock,
                 _CLOCK_TIME: self.tracker.now,
             }
+            if self._machines:
+                self._machines.save()
             self.scorer.checkpoint(force=True)
             # The latest entries stay for one more interval, to recognise messages that the broker resends.
             self._journal.discard(self._saved_position)
@@ -150,6 +155,7 @@ class Watcher:
         last_clock = self.tracker.clock
         self.tracker.clock = entry.clock
         self.tracker.now = entry.time
+        self._finish_rows(flush=False)
         if ended := self.tracker.ended_mutes():
             self.tracker.obey(commands.Command("unmute", ended), entry.time)
         self._read(entry.messages)
@@ -158,8 +164,10 @@ class Watcher:
         self._reach(entry.position)
 
     def _obey(self, entry: Entry) -> None:
+        command = commands.Command(*entry.command)
+        self._finish_rows(flush=True)  # a command applies only to what comes after it
         try:
-            self.tracker.obey(commands.Command(*entry.command), entry.time)
+            self.tracker.obey(command, entry.time)
             reply = ""
         except InputError as error:
             reply = str(error)
@@ -167,6 +175,10 @@ class Watcher:
         self._reach(entry.position)
         self.publish_status()
         self._journal.reply(entry.position, reply)
+
+    def _finish_rows(self, flush: bool) -> None:
+        if self._machines:
+            self.scorer.learn(self._machines.tick(self.tracker.clock, flush))
 
     def _read(self, messages: Sequence[Message]) -> None:
         self.message_count += len(messages)
