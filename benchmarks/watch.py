@@ -1,7 +1,11 @@
-"""`watch` beside a bare MQTT client, on a local mosquitto. Run with `python -m benchmarks.watch`."""
+"""`watch` beside a bare MQTT client on a local mosquitto, and `status` beside loading every detector.
+
+Run with `python -m benchmarks.watch [rates] [delays] [status]`, on Linux.
+"""
 
 import json
 import multiprocessing
+import os
 import select
 import shutil
 import signal
@@ -15,10 +19,17 @@ from pathlib import Path
 import numpy as np
 from paho.mqtt import client as mqtt
 
+from online_markov import Fleet
 from tests.watch.rig import Mosquitto, Watch
 
-SENSORS, BACKLOG, ROUNDS = 100, 60_000, 2
-PACE, PACED_SECONDS = 1_000, 35  # long enough to hold a checkpoint
+SENSORS = 100
+BACKLOG = 60_000
+ROUNDS = 2
+PACE = 1_000
+PACED_SECONDS = 35  # long enough to hold a checkpoint
+STORED_SENSORS = 10_000
+STORED_READINGS = 200  # of each, which is past the warm-up
+COMMAND = [sys.executable, "-m", "online_markov.cli"]
 
 
 def backlog(number):
@@ -37,7 +48,7 @@ def bare_client(broker, lean, afresh=False):
 
 
 def drain_bare(broker, lean):
-    """By paho's own loop, or by the leanest: one that only reads."""
+    """Seconds of wall clock and of CPU: by paho's own loop, or by the leanest, which only reads."""
     parsed, client = [], bare_client(broker, lean)
 
     def parse(_, __, message):
@@ -46,7 +57,7 @@ def drain_bare(broker, lean):
             client.disconnect()
 
     client.on_message = parse
-    start = time.perf_counter()
+    start = np.array([time.perf_counter(), time.process_time()])
     if lean:
         while client.socket():
             select.select([client.socket()], [], [])
@@ -54,7 +65,14 @@ def drain_bare(broker, lean):
             client.loop_write()
     else:
         client.loop_forever()
-    return time.perf_counter() - start
+    return [time.perf_counter(), time.process_time()] - start
+
+
+def clocks(watcher):
+    """The wall clock, and the seconds of CPU that the watcher has used."""
+    fields = Path(f"/proc/{watcher.process.pid}/stat").read_text().rpartition(")")[2].split()
+    user, system = map(int, fields[11:13])
+    return np.array([time.perf_counter(), (user + system) / os.sysconf("SC_CLK_TCK")])
 
 
 def subscribe_bare(broker, lean):
@@ -79,17 +97,15 @@ def rates(broker, folder):
         try:
             # The clock starts at the first rows, which leaves out start-up, and those rows too.
             left = (number + 1) * BACKLOG - watcher.wrote(number * BACKLOG + 1).count
-            start = time.perf_counter()
-            watcher.wrote((number + 1) * BACKLOG).process.terminate()
-            watcher.said("readings:")  # the last checkpoint and acknowledgements count
-            ours.append((time.perf_counter() - start) * BACKLOG / left)
+            start = clocks(watcher)
+            watcher.wrote((number + 1) * BACKLOG)
+            ours.append((clocks(watcher) - start) * BACKLOG / left)
         finally:
-            watcher.stop(signal.SIGKILL)
+            watcher.stop()
     print(f"{BACKLOG:,} messages over {SENSORS} sensors, QoS 1")
-    print(f"  watch --state               {BACKLOG / min(ours):8,.0f} a second")
-    for lean, name in (False, "loop_forever"), (True, "a lean loop"):
-        best = min(theirs[lean])
-        print(f"  bare client, {name:14} {BACKLOG / best:8,.0f} a second (watch: {best / min(ours):.2f}x)")
+    for name, times in ("watch --state", ours), ("paho's loop", theirs[False]), ("a lean loop", theirs[True]):
+        wall, cpu = np.min(times, axis=0)
+        print(f"  {name:14} {BACKLOG / wall:8,.0f} a second, {1e6 * cpu / BACKLOG:4.0f} µs of CPU each")
 
 
 def publish_paced(broker):
@@ -104,7 +120,7 @@ def publish_paced(broker):
 
 def delays(broker, folder):
     """Each message carries the time of its publication, and its row is read from the watcher's stdout."""
-    command = [sys.executable, "-m", "online_markov.cli", "watch", broker.url("paced/#"), "--format", "jsonl"]
+    command = [*COMMAND, "watch", broker.url("paced/#"), "--format", "jsonl"]
     command += ["--state", folder / "paced"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as watcher:
         try:
@@ -121,6 +137,37 @@ def delays(broker, folder):
     print(f"  median {median:.1f} ms, 99th percentile {high:.1f} ms, longest {most:.0f} ms")
 
 
+def status(broker, folder):
+    """The whole command, start-up included, against only the loading of the detectors."""
+    path = folder / "large"
+    keys = np.array([f"large/{i}" for i in range(STORED_SENSORS)], object)
+    values = np.random.default_rng(0).normal(20, 1, STORED_SENSORS * STORED_READINGS)
+    with Fleet(store=path, max_in_memory=500) as fleet:
+        fleet.update_many(keys.repeat(STORED_READINGS), values)
+    with Fleet(store=path, max_in_memory=500) as fleet:
+        start = time.perf_counter()
+        for key in keys:
+            fleet[key]
+        loading = time.perf_counter() - start
+
+    def show(when):
+        times = []
+        for _ in range(3):
+            start = time.perf_counter()
+            table = subprocess.run([*COMMAND, "status", path], capture_output=True, check=True).stdout
+            times.append(time.perf_counter() - start)
+            assert table.count(b"\n") == STORED_SENSORS + 1
+        print(f"  status, {when:20} {min(times):5.2f} s, or {min(times) / loading:.3f} of that")
+
+    print(f"{STORED_SENSORS:,} sensors, whose detectors take {loading:.1f} s to load")
+    show("on the store alone")
+    watcher = Watch(folder, broker.url("large/#"), "--state", path).ready()
+    try:
+        show("while watch runs")
+    finally:
+        watcher.stop(signal.SIGKILL)
+
+
 if __name__ == "__main__":
     program = (
         shutil.which("mosquitto") or shutil.which("/usr/sbin/mosquitto") or sys.exit("install mosquitto")
@@ -128,7 +175,8 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
         broker = Mosquitto(program, Path(name))
         try:
-            rates(broker, Path(name))
-            delays(broker, Path(name))
+            for part in rates, delays, status:
+                if part.__name__ in sys.argv or len(sys.argv) == 1:
+                    part(broker, Path(name))
         finally:
             broker.stop()

@@ -1,6 +1,6 @@
-"""Start a local mosquitto, publish a boiler's temperature with a fault in it, and show the alarm.
+"""From a week of history to a running service, as in docs/operating.md, on a local mosquitto.
 
-It needs the mosquitto program and the `mqtt` extra.
+A boiler's valve sticks open for half an hour. It needs the mosquitto program and the `mqtt` extra.
 """
 
 import contextlib
@@ -12,19 +12,23 @@ import subprocess
 import sys
 import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 
-READINGS, FAULT = 2_000, 1_800
+COMMAND = [sys.executable, "-m", "online_markov.cli"]
+WEEK = 7 * 24 * 60  # readings, one a minute
+TODAY = 600
+FAULT = range(WEEK + 100, WEEK + 130)
 
 
 def boiler():
-    """One message a minute. At reading 1,800 a valve sticks open."""
-    rng, level, start = np.random.default_rng(0), 0.0, time.time() // 60 * 60 - 60 * READINGS
-    for i in range(READINGS):
-        level = 0.9 * level + rng.normal(0, 0.2)
-        yield json.dumps({"time": start + 60 * i, "value": round(70 + level + 6 * (i >= FAULT), 2)})
+    """Its readings, up to now."""
+    rng = np.random.default_rng(0)
+    start = time.time() // 60 * 60 - 60 * (WEEK + TODAY)
+    wander = 0.0
+    for i in range(WEEK + TODAY):
+        wander = 0.9 * wander + rng.normal(0, 0.2)
+        yield {"time": start + 60 * i, "value": round(70 + wander + 8 * (i in FAULT), 2)}
 
 
 @contextlib.contextmanager
@@ -41,27 +45,49 @@ def running(command, ready):
             process.communicate()
 
 
-def main(mosquitto, folder):
+def learn(history):
+    """Make the state from a log whose keys are the topics."""
+    with open("history.csv", "w") as file:
+        print("topic,time,value", file=file)
+        for reading in history:
+            print("plant/boiler", reading["time"], reading["value"], sep=",", file=file)
+    options = ["--key", "topic", "--state", "plant.state", "--events"]
+    subprocess.run([*COMMAND, "score", "history.csv", *options], stdout=subprocess.DEVNULL, check=True)
+
+
+def publish(port, readings):
     from paho.mqtt import client as mqtt
+
+    sensor = mqtt.Client(mqtt.CallbackAPIVersion.VERSION2)
+    sensor.connect("127.0.0.1", port)
+    sensor.loop_start()
+    for reading in readings:
+        sensor.publish("plant/boiler", json.dumps(reading), qos=1).wait_for_publish()
+    sensor.disconnect()
+    sensor.loop_stop()
+
+
+def main(mosquitto):
+    readings = list(boiler())
+    learn(readings[:WEEK])
 
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    settings = folder / "mosquitto.conf"
-    settings.write_text(f"listener {port} 127.0.0.1\nallow_anonymous true\nmax_queued_messages 0\n")
-    options = [f"mqtt://127.0.0.1:{port}/plant/#", "--alarms-only", "--format", "jsonl"]
-    watch = [sys.executable, "-m", "online_markov.cli", "watch", *options, "--state", folder / "plant.state"]
+    with open("mosquitto.conf", "w") as file:
+        print(f"listener {port} 127.0.0.1", "allow_anonymous true", sep="\n", file=file)
+    options = [f"mqtt://127.0.0.1:{port}/plant/#", "--state", "plant.state", "--events", "--format", "jsonl"]
 
-    with running([mosquitto, "-c", settings], " running"), running(watch, "watching") as watcher:
-        sensor = mqtt.Client(mqtt.CallbackAPIVersion.VERSION2)
-        sensor.connect("127.0.0.1", port)
-        sensor.loop_start()
-        for payload in boiler():
-            sensor.publish("plant/boiler", payload, qos=1)
-        alarm = json.loads(watcher.stdout.readline())
-        sensor.disconnect()
-        sensor.loop_stop()
-    print("{time}  {key}: {reason}, {value} where {low:.1f} to {high:.1f} was expected".format(**alarm))
+    with (
+        running([mosquitto, "-c", "mosquitto.conf"], " running"),
+        running([*COMMAND, "watch", *options], "watching") as watcher,
+    ):
+        publish(port, readings[WEEK:])
+        for event in map(json.loads, watcher.stdout):
+            print("{time}  {event:8} {reason:12} {message}".format(**event), flush=True)
+            if event["event"] == "closed":
+                break
+    subprocess.run([*COMMAND, "status", "plant.state"], check=True)
 
 
 if __name__ == "__main__":
@@ -69,5 +95,5 @@ if __name__ == "__main__":
     if not program or not importlib.util.find_spec("paho"):
         print("Skipped: this example needs mosquitto, and pip install '.[mqtt]'.")
     else:
-        with tempfile.TemporaryDirectory() as folder:
-            main(program, Path(folder))
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+            main(program)

@@ -61,7 +61,7 @@ class Tracker:
             elif note := self.fleet.get_note(("pace", key)):
                 activity = Activity.from_pace_note(key, note)
             else:
-                activity = Activity(key)
+                activity = Activity(str(key))
             self.activities[key] = activity
             if activity.incident:
                 self.open.add(key)

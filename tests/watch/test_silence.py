@@ -72,6 +72,12 @@ def test_a_sensor_that_dies_during_a_restart_is_reported():
     assert listen(LiveTracker(fleet, None, 100), [], range(70, 200)) == [120]
 
 
+def test_a_sensor_from_a_history_that_is_never_heard_from_is_reported():
+    fleet = Fleet()
+    fleet.update("a", 1.0)
+    assert listen(LiveTracker(fleet, None, 100), [], range(200)) == [110]
+
+
 def test_the_pace_that_the_first_release_saved_is_kept():
     fleet = Fleet()
     fleet.update("a", 1.0)

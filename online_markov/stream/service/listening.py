@@ -29,14 +29,19 @@ class LiveTracker(Tracker):
         The journal's clock, and epoch seconds, as of its first entry with that clock. The caller sets both.
     """
 
-    def __init__(self, fleet: Fleet, sink: EventSink, limit: float | None) -> None:
+    def __init__(self, fleet: Fleet, sink: EventSink, limit: float | None, clock: int = 0) -> None:
         super().__init__(fleet, sink)
-        self.clock = 0
+        self.clock = clock
         self.now = math.nan
         self._timed_mutes: set[str] = set()
         self._limit = limit
-        for key in [*fleet, *fleet.notes.get(UNSCORED, ())]:
-            if self[key].muted_until is not None:
+        self.activities.update({key: self[key] for key in fleet.notes.get(UNSCORED, ())})
+        for key in fleet:
+            activity = self[key]
+            if activity.heard is None:  # it was learned from a file, and may never be heard from
+                activity.heard = clock
+                self.touch(key)
+            if activity.muted_until is not None:
                 self._timed_mutes.add(key)
 
     def observe(self, batch: Batch, names: np.ndarray, verdicts: Verdicts) -> None:

@@ -64,8 +64,7 @@ class Watcher:
         self.message_count = 0
         self.silences = 0
         self.saved_at = time.time()
-        self.tracker = LiveTracker(fleet, outputs, silent_after)
-        self.tracker.clock = int(fleet.notes.get(CLOCK, 0))
+        self.tracker = LiveTracker(fleet, outputs, silent_after, int(fleet.notes.get(CLOCK, 0)))
         self.tracker.now = fleet.notes.get(_CLOCK_TIME, math.nan)
         self._machines = Machines(fleet, self.tracker.clock) if messages.machines else None
         # Checkpoints are taken here and not by the scorer, because they must fall between entries.
