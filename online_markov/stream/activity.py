@@ -69,6 +69,11 @@ class Activity:
     incident: OpenIncident | None = None
     pace: Pace = dataclasses.field(default_factory=Pace)
 
+    @property
+    def quiet_since(self) -> float:
+        """The time of its last value, or of its first row if it has had none."""
+        return self.first_seen if math.isnan(self.last_seen) else self.last_seen
+
     def to_note(self) -> dict[str, Any]:
         """The record as it is saved."""
         note = {name: getattr(self, name) for name in self.__slots__}

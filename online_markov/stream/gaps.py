@@ -8,10 +8,10 @@ import numpy as np
 from online_markov.fleet.fleet import Fleet
 from online_markov.fleet.keys import group
 from online_markov.io.batch import Batch
-from online_markov.stream.silence import SHORTEST_LIMIT
+from online_markov.stream.silence import CHECKS_PER_LIMIT, SHORTEST_LIMIT
 from online_markov.stream.tracking import EventSink, Tracker
 
-_CHECKS_PER_LIMIT = 10  # how often a live log's sensors are all looked at, within the shortest limit
+_LAST_ROWS = 3  # the earliest of these gives a log's end, so that one stamp from the future does not
 
 
 class GapTracker(Tracker):
@@ -30,8 +30,11 @@ class GapTracker(Tracker):
         super().__init__(fleet, sink)
         self._limit = limit
         self._live = live
-        self._now = math.nan  # the time of the last row
-        self._checked = -math.inf
+        self._last_times = np.empty(0)
+        # A live log's clock moves by each sensor's own steps, so one with a wrong clock silences no other.
+        self._elapsed = 0.0
+        self._heard: dict[str, float] = {}  # on that clock
+        self._checked = 0.0
 
     def parts(self, batch: Batch) -> Iterator[Batch]:
         """The batch, cut before each reading that ends a silence. Each silence is reported at its cut."""
@@ -43,32 +46,37 @@ class GapTracker(Tracker):
             if not self[key].silent:
                 self.report_silence(key, began + limit, began)
         yield batch[start:]
-        if len(batch):
-            self._now = float(batch.times[-1])
-        if (
-            self._live
-            and abs(self._now - self._checked) >= (self._limit or SHORTEST_LIMIT) / _CHECKS_PER_LIMIT
-        ):
-            self.finish()
+        self._last_times = np.append(self._last_times, batch.times[-_LAST_ROWS:])[-_LAST_ROWS:]
+        if self._live:
+            self._heard.update(dict.fromkeys(batch.keys[batch.present].tolist(), self._elapsed))
+            if self._elapsed - self._checked >= (self._limit or SHORTEST_LIMIT) / CHECKS_PER_LIMIT:
+                self._checked = self._elapsed
+                for key, heard in self._heard.items():
+                    self._check(key, self._elapsed - heard)
 
     def finish(self) -> None:
-        """Report the sensors that have been without a reading for too long, as of the last row."""
-        self._checked = self._now
-        for key, activity in self.activities.items():
-            began = activity.first_seen if math.isnan(activity.last_seen) else activity.last_seen
-            quiet = self._now - began
-            if not activity.silent and quiet > (self._limit or SHORTEST_LIMIT):
-                limit = self._limit or self.silence_limit(key, began)
-                if quiet > limit:
-                    self.report_silence(key, began + limit, activity.last_seen)
+        """Report the sensors that have been without a reading for too long, as of the last rows."""
+        if len(self._last_times):
+            end = float(self._last_times.min())
+            for key, activity in self.activities.items():
+                self._check(key, end - activity.quiet_since)
+
+    def _check(self, key: str, quiet: float) -> None:
+        activity = self[key]
+        if not activity.silent and quiet > (self._limit or SHORTEST_LIMIT):
+            limit = self._limit or self.silence_limit(key, activity.quiet_since)
+            if quiet > limit:
+                self.report_silence(key, activity.quiet_since + limit, activity.last_seen)
 
     def _find_silences(self, batch: Batch) -> Iterator[tuple[int, str, float, float]]:
         """For each silence: the row that ends it, its sensor, when it began, and the limit that it passed."""
+        start = self._elapsed
         usable = batch.present & np.isfinite(batch.times)
         for key, rows in group(batch.keys, len(batch)):
             activity = self[key]
             if math.isnan(activity.first_seen):
                 activity.first_seen = float(batch.times[rows[0]])
+            heard = self._heard.setdefault(key, start)
             rows = rows[usable[rows]]
             if not len(rows):
                 continue
@@ -83,5 +91,6 @@ class GapTracker(Tracker):
             limits = activity.pace.add_many(starts, gaps[real])
             if self._limit:
                 limits = dict.fromkeys(np.flatnonzero(gaps[real] > self._limit).tolist(), self._limit)
+            self._elapsed = max(self._elapsed, heard + float(np.delete(gaps[real], list(limits)).sum()))
             for index, limit in limits.items():
                 yield int(rows[index]), key, float(starts[index]), limit

@@ -6,6 +6,7 @@ import math
 import numpy as np
 
 SHORTEST_LIMIT = 60.0  # seconds; a shorter pause is a hiccup of the network, whatever the sensor's pace
+CHECKS_PER_LIMIT = 10  # how often all sensors are looked at, within the shortest limit
 _MARGIN = 5  # usual gaps; with the next three, readings at random times pass the limit once in 20,000
 _GAPS_KEPT = 32
 _OUTAGES_IGNORED = 2  # the usual gap is the longest but for this many, so an outage does not hide the next

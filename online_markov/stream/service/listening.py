@@ -9,10 +9,8 @@ from online_markov.fleet.fleet import Fleet
 from online_markov.io.batch import Batch
 from online_markov.stream.activity import UNSCORED
 from online_markov.stream.service import commands
-from online_markov.stream.silence import SHORTEST_LIMIT
+from online_markov.stream.silence import CHECKS_PER_LIMIT, SHORTEST_LIMIT
 from online_markov.stream.tracking import EventSink, Tracker
-
-_CHECKS_PER_LIMIT = 10  # how often all sensors are looked at, within the shortest limit
 
 
 class LiveTracker(Tracker):
@@ -76,7 +74,7 @@ class LiveTracker(Tracker):
     def newly_silent(self, last_clock: int) -> dict[str, Verdict]:
         """Report the sensors that have passed their limits, with the clock moved on from `last_clock`."""
         shortest = self._limit or SHORTEST_LIMIT
-        interval = shortest / _CHECKS_PER_LIMIT
+        interval = shortest / CHECKS_PER_LIMIT
         if self.clock // interval == last_clock // interval:
             return {}
         found = {}
