@@ -1,6 +1,9 @@
 """Seeded Markov processes whose transition density is known."""
 
+import math
+
 import numpy as np
+from scipy.linalg import toeplitz
 from scipy.signal import lfilter
 
 # Mean and standard deviation of the next reading, given this one. "bimodal" also adds a kick of ±1.
@@ -60,6 +63,25 @@ def ar(phi, n, seed=0):
 def ar_transition(phi, x, x_next, steps=1):
     """The true density of `ar(phi)` some steps after x."""
     return gauss(x_next - phi**steps * x, np.sqrt(1 - phi ** (2 * steps)))
+
+
+def second_order(n, seed=0):
+    """A non-linear process of order two, whose noise has a standard deviation of 0.5."""
+    values = [0.0, 0.0]
+    for shock in np.random.default_rng(seed).normal(0, 0.5, n + 100).tolist():
+        values.append(1.5 * math.tanh(values[-1]) - 0.7 * values[-2] + shock)
+    return np.array(values[-n:])
+
+
+def second_order_transition(x, x_next):
+    """Its true transition density. The last axis of x holds the last reading, and then the one before."""
+    return gauss(x_next - 1.5 * np.tanh(x[..., 0]) + 0.7 * x[..., 1], 0.5)
+
+
+def ar_covariance(phi, size):
+    """The covariance matrix of `size` readings in a row of `ar(phi)`, for several coefficients."""
+    response = lfilter([1], [1, *-np.array(phi)], np.arange(2_000) == 0)
+    return toeplitz([response[lag:] @ response[: len(response) - lag] for lag in range(size)])
 
 
 def _kick(name):

@@ -1,51 +1,56 @@
 """TransitionDensity: the paper's estimators as a River model."""
 
 import math
-from collections import deque
-from collections.abc import Callable, Hashable, Iterator, Mapping
+import reprlib
+from collections.abc import Hashable, Iterator
 from typing import Any, Self
 
 import numpy as np
 from river import base
 
-from online_markov._core.distribution import Distribution, as_level, as_points, plain
-from online_markov._core.inputs import as_reading, as_readings, pick
+from online_markov._core.distribution import Distribution
+from online_markov._core.settings import FixedSettings
 from online_markov.density import settings
+from online_markov.density.bandwidth import is_function
 from online_markov.density.chain import Chain
-from online_markov.density.intervals import Intervals
-from online_markov.density.predictive import Predictive, surprise
-from online_markov.state import Saved, State, conform
+from online_markov.density.estimates import Estimates
+from online_markov.density.features import MOST_FEATURES, FeatureDensities
+from online_markov.density.inputs import column_names, is_dict, is_frame
+from online_markov.density.learner import Learner
+from online_markov.state import Saved, State, require
 
-# A density is infinite if its units put it past the largest float, and a ratio is NaN where nothing is known.
-_quietly = np.errstate(over="ignore", divide="ignore", invalid="ignore")
+_LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
 
-class TransitionDensity(Saved, base.AnomalyDetector):
-    """The density of a stream's next reading given its last, learned one reading at a time.
+class TransitionDensity(FixedSettings, Estimates, Saved, base.AnomalyDetector):
+    """The density of a stream's next reading given its state, learned one reading at a time.
 
-    These are the kernel estimators of Roussas (1967): p_n of a reading, q_n of a pair, and t_n = q_n / p_n.
-    Pairs are binned on a grid and smoothed when read, so each is smoothed with today's bandwidth, while
-    time per reading and memory stay bounded. None, NaN and ±inf are missing, and are in no pair.
+    These are the kernel estimators of Roussas (1967): p_n of a state, q_n of a pair, and t_n = q_n / p_n.
+    The state is the last reading, or up to three earlier readings and other features. Pairs are binned, and
+    smoothed when read, so each has today's bandwidth while time per reading and memory stay bounded.
+    None, NaN and ±inf are missing, and are in no pair. The settings cannot be changed later.
 
     Parameters
     ----------
     bandwidth
-        The kernel's standard deviation: "auto" to choose it from the data, a number, a pair for (x, x'),
-        a `PowerSchedule`, or a function of n.
+        The kernel's standard deviation: "auto" to choose it from the data, a number, one number for each
+        value of the state and one for the reading, a `PowerSchedule`, or a function of n.
     kernel
         "gaussian", "epanechnikov", "biweight", "logistic", or a symmetric function at any scale.
     bounds
-        (low, high) pins the grid. Readings outside it are counted in `n_outside`.
+        (low, high), between which predictions stay. Either may be None. Readings outside them are counted
+        in `n_outside`. For a state of one value, two bounds also pin the grid.
     grid_size
-        Nodes from low to high, by default 256.
+        Nodes of a pinned grid from low to high, by default 256.
     half_life
         The number of pairs after which a pair counts half. By default nothing is forgotten.
     on
-        The feature to read from a dict or data frame.
+        The feature to read from a dict or data frame. By default each has a density of its own.
     given
-        The feature that holds x, in place of the last reading. See `Lag`.
+        A feature, or a list of features, that the state holds. See also `Lag`.
     lag
-        Condition on the reading this many steps back.
+        How many steps back lies the reading that the state holds, or a list of such lags. By default it is 1,
+        or with `given` there is none. Lags come before features in a state.
     marginal_bandwidth
         The paper's separate h1 for p_n. By default p_n is the marginal of q_n, so t_n integrates to 1.
     max_memory
@@ -53,8 +58,9 @@ class TransitionDensity(Saved, base.AnomalyDetector):
 
     Examples
     --------
-    >>> rng, x, model = np.random.default_rng(0), 0.0, TransitionDensity()
-    >>> for noise in rng.standard_normal(2_000).tolist():
+    >>> model = TransitionDensity()
+    >>> x = 0.0
+    >>> for noise in np.random.default_rng(0).standard_normal(2_000).tolist():
     ...     x = 0.5 * x + noise
     ...     model.learn_one(x)
     >>> round(model.transition(1.0, 0.5), 1)  # the truth is 0.399
@@ -67,240 +73,311 @@ class TransitionDensity(Saved, base.AnomalyDetector):
         self,
         bandwidth: Any = "auto",
         kernel: Any = "gaussian",
-        bounds: tuple[float, float] | None = None,
+        bounds: tuple[float | None, float | None] | None = None,
         grid_size: int | None = None,
         half_life: float | None = None,
         on: Hashable | None = None,
-        given: Hashable | None = None,
-        lag: int = 1,
+        given: Hashable | list[Hashable] | None = None,
+        lag: int | list[int] | None = None,
         marginal_bandwidth: Any = None,
         max_memory: int = 8_000_000,
     ) -> None:
-        self.bandwidth, self.marginal_bandwidth, self.kernel = bandwidth, marginal_bandwidth, kernel
-        self.bounds, self.grid_size, self.max_memory = bounds, grid_size, max_memory
-        self.half_life, self.on, self.given = half_life, on, given
-        self.lag = settings.as_count(lag, "lag", settings.LONGEST_LAG)
-        self._learner = settings.build(self)
-        self._recent = deque([math.nan] * self.lag, self.lag)  # oldest first
+        self.bandwidth = bandwidth
+        self.kernel = kernel
+        self.bounds = bounds
+        self.grid_size = grid_size
+        self.half_life = half_life
+        self.on = on
+        self.given = list(given) if isinstance(given, list) else given
+        self.lag = settings.as_lag(lag) if lag is not None else 1 if given is None else None
+        self.marginal_bandwidth = marginal_bandwidth
+        self.max_memory = max_memory
+        self._inputs = settings.new_inputs(on, given, self.lag)
+        self._learner = settings.new_learner(self, self._inputs)
+        self._features: FeatureDensities | None = None  # takes over if the first dict has several features
+        self._has_short_cut = self._inputs.is_one_lag  # for the usual input, which then needs no checks
 
     @property
     def n(self) -> int:
         """The number of pairs learned."""
-        return int(self._learner.counts.tally.n)
+        return self._total("n")
 
     @property
     def n_missing(self) -> int:
         """The number of missing readings given to learn."""
-        return int(self._learner.counts.tally.missing)
+        return self._total("missing")
 
     @property
     def n_outside(self) -> int:
         """The number of readings given to learn that lay outside `bounds`."""
-        return int(self._learner.counts.tally.outside)
+        return self._total("outside")
 
     @property
-    def bandwidths(self) -> tuple[float, float]:
-        """The kernel's standard deviations for x and for x', as really in use."""
-        return self._learner.smoothing.widths[:2]
+    def features(self) -> dict[Hashable, "TransitionDensity"]:
+        """The density of each feature, if the model was given several and no `on`. Otherwise it is empty."""
+        return dict(self._features.densities) if self._features else {}
 
     def learn_one(self, x: Any, t: Any = None) -> None:
-        """Learn one reading: a number or a dict. Readings count in arrival order, so `t` is not used."""
-        value = pick(x, self.on)
-        self._learner.learn_pair(self._recent[0] if self.given is None else self._given(x), value)
-        self._recent.append(value)
+        """Learn one reading.
+
+        Parameters
+        ----------
+        x
+            A number, or a dict of features.
+        t
+            Not used: readings count in the order that they come in.
+        """
+        inputs = self._inputs
+        reading = x if type(x) is float else inputs.usual_reading(x)
+        if self._has_short_cut and math.isfinite(reading):
+            self._learner.learn(inputs.recent[0], reading)
+            inputs.recent.append(reading)
+        elif features := self._features_for(x if is_dict(x) else ()):
+            features.learn_one(x)
+            self._hand_over(features)
+        else:
+            state, reading = inputs.pair(x)
+            self._learner.learn(state, reading)
+            inputs.recent.append(reading)
+            if is_dict(x):
+                inputs.note_names(x)
 
     def learn_many(self, values: Any, t: Any = None) -> None:
-        """Learn a list, array or series in order, or a data frame with the columns `on` and `given`."""
-        readings = as_readings(self._column(values, self.on))
-        if self.given is None:
-            head = readings[: self.lag]
-            chunks = [
-                (np.array(self._recent)[: len(head)], head),
-                (readings[: -self.lag], readings[self.lag :]),
-            ]
-        elif (column := self._column(values, self.given)) is values:
-            raise TypeError(f"with given=, pass a data frame with the columns {self.on!r} and {self.given!r}")
-        elif len(before := as_readings(column)) != len(readings):
-            raise ValueError(f"{self.on!r} has {len(readings)} readings but {self.given!r} has {len(before)}")
+        """Learn readings in order. The model is the same as from `learn_one` on each.
+
+        Parameters
+        ----------
+        values
+            A list, array or series, or a data frame with the columns `on` and `given`.
+        t
+            Not used.
+        """
+        if features := self._features_for(column_names(values) if is_frame(values) else ()):
+            features.learn_many(values)
+            self._hand_over(features)
         else:
-            chunks = [(before, readings)]
-        self._learner.learn_pairs(*chunks)
-        self._recent.extend(map(as_reading, readings[-self.lag :].tolist()))
+            chunks = self._inputs.pairs(values)
+            self._learner.learn_many(chunks)
+            self._inputs.advance_many(values, chunks)
 
     def advance_one(self, x: Any, t: Any = None) -> None:
-        """Make `x` the last reading, without learning it."""
-        self._recent.append(pick(x, self.on))
+        """Make a reading the last one, without learning it.
+
+        Parameters
+        ----------
+        x, t
+            As for `learn_one`.
+        """
+        if features := self._features_for(x if is_dict(x) else ()):
+            features.advance_one(x)
+        else:
+            self._inputs.recent.append(self._inputs.reading(x))
 
     def score_one(self, x: Any, t: Any = None) -> float:
-        """-log of the density of `predict_one` at this reading: finite, and higher is odder.
+        """How surprising a reading is, if it comes next.
 
-        A missing reading scores as the peak of a Gaussian kernel, which is as unsurprising as any can be.
+        Parameters
+        ----------
+        x, t
+            As for `learn_one`. A dict that seems to misspell a feature is refused.
+
+        Returns
+        -------
+        Minus the log of the density of `predict_one` at the reading. It is always finite. A missing
+        reading scores as the peak of a Gaussian kernel, which is as unsurprising as any can be.
         """
-        value, learner = pick(x, self.on), self._learner
-        before = self._recent[0] if self.given is None else self._given(x)
-        widths, taps_x, taps_y, _, fallback = learner.smoothing
-        if value != value:
-            return math.log(widths[1]) + math.log(2 * math.pi) / 2
-        counts = learner.counts
-        return float(
-            surprise.call(counts.tallies, counts.tiles.arrays, taps_x, taps_y, fallback, before, value)
-        )
+        reading = x if type(x) is float else self._inputs.usual_reading(x)
+        if self._has_short_cut and math.isfinite(reading):
+            return self._learner.score(self._inputs.recent[0], reading)
+        if features := self._features_for(x if is_dict(x) else ()):
+            return features.score_one(x)
+        state, reading = self._inputs.pair(x)
+        if is_dict(x) and (self.given is not None or reading != reading):
+            self._refuse_misspelling(x, self.on, *self._inputs.given)
+        if reading != reading:
+            return self._missing_score()
+        return self._learner.score(state, reading)
+
+    def score_many(self, values: Any, t: Any = None) -> np.ndarray:
+        """Score readings that come next, as `score_one` and then `advance_one` would. The model is unchanged.
+
+        Parameters
+        ----------
+        values, t
+            As for `learn_many`.
+
+        Returns
+        -------
+        An array with the score of each reading.
+        """
+        if features := self._features_for(column_names(values) if is_frame(values) else ()):
+            return features.score_many(values)
+        smoothing = self._learner.scoring
+        scores = []
+        for states, readings in self._inputs.pairs(values):
+            is_present = np.isfinite(readings)
+            known_states = np.where(np.isfinite(states), states, np.nan)
+            found = smoothing.sums.score_many(
+                smoothing.fallback, known_states, np.where(is_present, readings, 0.0)
+            )
+            scores.append(np.where(is_present, found, self._missing_score()))
+        return np.concatenate(scores)
 
     def predict_one(self, x: Any = None) -> Distribution:
-        """The distribution of the next reading given `x`, by default the last reading.
+        """The distribution of the next reading.
 
-        It is t_n mixed with one pair's worth of a heavy-tailed law, so it is a proper density in any state.
+        It is t_n, reflected at the bounds, and mixed with a heavy-tailed law where few pairs were seen.
+
+        Parameters
+        ----------
+        x
+            The state, by default the present one. With `given` it may be a dict of those features, and
+            without, a dict with the newest reading. A missing value is averaged over.
+
+        Returns
+        -------
+        A `Distribution`, which later learning does not change.
         """
-        before = self._recent[0] if x is None else pick(x, self.on if self.given is None else self.given)
-        return Predictive(self._learner, before)
+        smoothing = self._only_learner.scoring
+        if is_dict(x):
+            self._refuse_misspelling(x, *(self._inputs.given or [self.on]))
+        return smoothing.sums.distribution(smoothing.fallback, self._inputs.state_to_predict(x))
 
     def merge(self, other: "TransitionDensity") -> Self:
-        """Add the pairs that `other` learned, and carry on from its last reading. `other` is unchanged."""
-        if not isinstance(other, TransitionDensity):
-            raise TypeError(f"only a TransitionDensity can be merged, not {type(other).__name__}")
-        for name in ("bounds", "grid_size", "half_life", "lag"):
-            if not np.array_equal(ours := getattr(self, name), theirs := getattr(other, name)):
-                raise ValueError(f"models with different {name} cannot be merged: {ours!r} and {theirs!r}")
+        """Add the pairs that another model learned, and carry on from its last reading.
+
+        Parameters
+        ----------
+        other
+            A model with the same bounds, grid size, half-life and kind of state. It is unchanged.
+
+        Returns
+        -------
+        This model.
+        """
+        self._check_mergeable(other)
+        if self._features or other._features:
+            features = self._features or FeatureDensities(self._new_density)
+            features.add(other.features)
+            for name, density in other.features.items():
+                features.densities[name].merge(density)
+            self._hand_over(features)
+            return self
         self._learner = self._learner.merged(other._learner)
         if other.n:
-            self._recent = other._recent.copy()
+            self._inputs.follow(other._inputs)
         return self
 
-    @_quietly
-    def marginal(self, x: Any) -> Any:
-        """p_n(x), equation (2.8)."""
-        learner = self._learner
-        sums = learner.x_sums(as_points(x), learner.smoothing.p)
-        return plain(sums / (learner.counts.tally.mass or 1.0) / learner.counts.tiles.cell[0])
-
-    @_quietly
-    def joint(self, x: Any, x_next: Any) -> Any:
-        """q_n(x, x_next), equation (2.9). The arguments broadcast."""
-        learner, cell = self._learner, self._learner.counts.tiles.cell
-        sums = learner.pair_sums(*_pair(x, x_next), learner.smoothing.x, learner.smoothing.y)
-        return plain(sums / (learner.counts.tally.mass or 1.0) / cell[0] / cell[1])
-
-    @_quietly
-    def transition(self, x: Any, x_next: Any) -> Any:
-        """t_n(x_next | x) = q_n / p_n, and NaN where p_n is 0. The arguments broadcast."""
-        learner, (start, end) = self._learner, _pair(x, x_next)
-        p = learner.x_sums(start, learner.smoothing.p)
-        q = learner.pair_sums(start, end, learner.smoothing.x, learner.smoothing.y)
-        return plain(np.where(p > 0, q / p / learner.counts.tiles.cell[1], np.nan))
-
-    def marginal_interval(self, x: Any, level: float = 0.95) -> tuple[Any, Any]:
-        """(low, high) for the true density p at each x. It allows for bias and for dependence."""
-        return self._interval(Intervals.marginal, level, as_points(x))
-
-    def joint_interval(self, x: Any, x_next: Any, level: float = 0.95) -> tuple[Any, Any]:
-        """(low, high) for the true density q at each point."""
-        return self._interval(Intervals.joint, level, *_pair(x, x_next))
-
-    def transition_interval(self, x: Any, x_next: Any, level: float = 0.95) -> tuple[Any, Any]:
-        """(low, high) for the true density t at each point, and (0, inf) where nothing is known."""
-        return self._interval(Intervals.transition, level, *_pair(x, x_next))
-
-    @_quietly
-    def marginal_standard_error(self, x: Any) -> Any:
-        """The asymptotic standard error of p_n by Theorem 4.1. It ignores dependence and bias."""
-        return plain(np.sqrt(self.marginal(x)) * self._noise(self._learner.smoothing.widths[2]))
-
-    @_quietly
-    def joint_standard_error(self, x: Any, x_next: Any) -> Any:
-        """The asymptotic standard error of q_n by Theorem 4.2."""
-        return plain(np.sqrt(self.joint(x, x_next)) * self._noise(*self.bandwidths))
-
-    @_quietly
-    def transition_standard_error(self, x: Any, x_next: Any) -> Any:
-        """The asymptotic standard error of t_n by Theorem 4.3, whose second term needs a separate h1."""
-        p, t = np.sqrt(self.marginal(x)), self.transition(x, x_next)
-        (across, along), root = self.bandwidths, np.sqrt(t)
-        error = root / p * self._noise(across) * math.sqrt(self._learner.kernel.roughness / along)
-        if self.marginal_bandwidth is not None:
-            error = np.hypot(error, t / p * self._noise(self._learner.smoothing.widths[2]))
-        return plain(error)
-
-    def conditional_mean(self, x: Any) -> Any:
-        """The mean of t_n given each x, and NaN in a state never seen."""
-        return plain(self._moments(x)[..., 0])
-
-    def conditional_variance(self, x: Any) -> Any:
-        """The variance of t_n given each x. It includes the kernel's own, `bandwidths[1] ** 2`."""
-        return plain(self._moments(x)[..., 1])
-
     def chain(self) -> Chain:
-        """The dynamics as of now: the transition matrix, later steps, level crossings and simulation."""
-        return Chain(self._learner, self._recent[-1])
+        """The dynamics as of now, for a state that is one earlier reading.
+
+        Returns
+        -------
+        A `Chain`, with the transition matrix, later steps, level crossings and simulation.
+        """
+        if self._inputs.order > 1:
+            raise ValueError("chain() needs a state of one value; with several, sample from predict_one")
+        if not self._inputs.is_own_past:
+            raise ValueError(
+                f"chain() feeds each reading back as the next state, but the state is {self.given!r}, "
+                f"which is not an earlier {self.on!r}"
+            )
+        return Chain(self._only_learner, self._inputs.recent[-1])
 
     def plot(self, change: bool | None = None) -> Any:
-        """A Plotly heat map of t_n, by the next reading or by the `change` to it. Needs the extra `plot`."""
+        """A heat map of t_n, for a state of one value. It needs the extra `plot`.
+
+        Parameters
+        ----------
+        change
+            Whether the vertical axis is the change to the next reading. By default, whichever shows more.
+
+        Returns
+        -------
+        A Plotly figure.
+        """
+        if self._inputs.order > 1:
+            raise ValueError("plot() needs a state of one value; with several, draw slices of transition()")
         from online_markov.plot import models
 
         return models.density(self, change)
 
-    def _column(self, values: Any, name: Hashable | None) -> Any:
-        """A column of a data frame or of a dict of columns. Anything else is a column already."""
-        if not isinstance(values, Mapping) and not hasattr(type(values), "columns"):
-            return values
-        names = list(values if isinstance(values, Mapping) else values.columns)
-        if name is None and len(names) == 1:
-            return values[names[0]]
-        if name in names:
-            return values[name]
-        if name is not None and names and self.n:  # seen before, so this is an outage and not a slip
-            return np.full(len(values[names[0]]), np.nan)
-        raise ValueError(
-            f"the columns are {names}; " + ("name one with on=" if name is None else f"none is {name!r}")
-        )
+    @property
+    def _only_learner(self) -> Learner:
+        if self._features:
+            raise ValueError(
+                f"the model has a density for each of {reprlib.repr(list(self.features))}: "
+                "ask one of model.features, or name one with on="
+            )
+        return self._learner
 
-    def _given(self, x: Any) -> float:
-        if type(x) is not dict and not isinstance(x, Mapping):
-            raise TypeError(f"with given=, pass a dict with {self.on!r} and {self.given!r}, not {x!r}")
-        return pick(x, self.given)
+    def _total(self, counter: str) -> int:
+        learners = [self._learner, *(density._learner for density in self.features.values())]
+        return sum(int(learner.counts.tallies[counter][0]) for learner in learners)
 
-    @_quietly
-    def _interval(self, method: Callable[..., Any], level: float, *points: np.ndarray) -> tuple[Any, Any]:
-        share = as_level(level)
-        if not self.n:
-            low = np.zeros(np.broadcast_shapes(*(array.shape for array in points)))
-            return plain(low), plain(low + np.inf)
-        low, high = method(Intervals(self._learner, share), *points)
-        return plain(low), plain(high)
+    def _missing_score(self) -> float:
+        return math.log(self._learner.scoring.bandwidths[-1]) + _LOG_ROOT_TWO_PI
 
-    def _noise(self, *widths: float) -> np.float64:
-        """√(∫K² / (n h)), with one factor for each bandwidth."""
-        factors = np.sqrt(self._learner.kernel.roughness / np.array(widths))
-        return factors.prod() / np.sqrt(np.float64(self._learner.counts.effective_n()))
+    def _refuse_misspelling(self, x: Any, *needed: Hashable) -> None:
+        # A model that has been given nothing has no names to go by, and its scores say nothing yet.
+        if self._inputs.has_been_taught or self.n or self.n_missing:
+            self._inputs.refuse_misspelling(x, needed)
 
-    def _moments(self, x: Any) -> np.ndarray:
-        points = as_points(x)
-        unknown = (math.nan, math.nan)
-        found = [
-            Predictive(self._learner, v).moments()[1:] if v == v else unknown for v in points.ravel().tolist()
-        ]
-        return np.reshape(found, (*points.shape, 2))
+    def _features_for(self, names: Any) -> FeatureDensities | None:
+        """What takes an input with these features, if each is to have a density of its own."""
+        if self._features or len(names) < 2 or self.on is not None:
+            return self._features
+        return None if self.n or self._inputs.names else FeatureDensities(self._new_density)
+
+    def _hand_over(self, features: FeatureDensities) -> None:
+        self._features = features
+        self._has_short_cut = False
+
+    def _new_density(self, name: Hashable) -> "TransitionDensity":
+        return self.clone({"on": name})
+
+    def _check_mergeable(self, other: Any) -> None:
+        if not isinstance(other, TransitionDensity):
+            raise TypeError(f"only a TransitionDensity can be merged, not {type(other).__name__}")
+        for name in ("bounds", "grid_size", "half_life"):
+            if not np.array_equal(ours := getattr(self, name), theirs := getattr(other, name)):
+                raise ValueError(f"models with different {name} cannot be merged: {ours!r} and {theirs!r}")
+        if self._inputs.layout != other._inputs.layout:
+            raise ValueError(
+                "models with a different lag or given cannot be merged: "
+                f"{self._inputs.layout} and {other._inputs.layout}"
+            )
+        for one, several in ((self, other), (other, self)):
+            if several._features and not one._features and (one.n or one.on is not None):
+                raise ValueError("a model of several features cannot be merged with a model of one")
 
     def _functions(self) -> dict[str, Any]:
-        return {name: f for name in settings.BANDWIDTHS if settings.is_function(f := getattr(self, name))}
+        return {name: getattr(self, name) for name in settings.BANDWIDTHS if is_function(getattr(self, name))}
 
     def _state(self) -> State:
         return {
             "settings": settings.to_state(self._get_params(), self._learner.kernel),
-            "recent": np.array(self._recent),
-            **self._learner.state(),
+            "inputs": self._inputs.state(),
+            "learner": self._learner.state(),
+            "features": [density._state() for density in self.features.values()],
         }
 
     @classmethod
     def _restore(cls, state: State, **functions: Any) -> Self:
         model = cls(**settings.from_state(state["settings"], functions))
-        model._learner.restore(state)
-        model._recent.extend(map(as_reading, conform(state["recent"], "f8", (model.lag,)).tolist()))
+        model._inputs.restore(state["inputs"])
+        model._learner.restore(state["learner"])
+        if state["features"]:
+            require(model.on is None and len(state["features"]) <= MOST_FEATURES, "features")
+            features = FeatureDensities(model._new_density)
+            for saved in state["features"]:
+                require(not saved["features"], "features")
+                density = TransitionDensity._restore(saved, **functions)
+                features.densities[density.on] = density
+            model._hand_over(features)
         return model
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
-        yield {"on": "V1"}
-
-
-def _pair(x: Any, x_next: Any) -> tuple[np.ndarray, np.ndarray]:
-    return as_points(x), as_points(x_next, "x_next")
+        yield {}
+        yield {"on": "V1", "lag": [1, 2]}

@@ -1,20 +1,29 @@
-"""Kernels. Each is held as a table, so that built-in ones and the user's own take the same path."""
+"""Kernels. Each is held as a table, so that built-in ones and the user's own take the same path.
 
+On the tiled grid a kernel is applied as taps: its weights at whole numbers of cells from the centre.
+"""
+
+import dataclasses
 import functools
 import math
 import reprlib
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from online_markov._core.jit import compiled
-from online_markov.density.grid.smooth import SPLINE_VARIANCE
-
-POINTS = 1025
-LONGEST = 24.0  # standard deviations that a kernel may reach
+TABLE_POINTS = 1025
+LONGEST_REACH = 24.0  # standard deviations, which bounds the cost of a query
 _NEGLIGIBLE = 4e-6  # of the peak: a Gaussian is cut at five standard deviations
+_THIN_TAIL = 3e-3  # of the peak: tails below this take half the time, and do not sway a comparison
+_FEWEST_CELLS = 2.5  # in a bandwidth, for the binning error to stay near 1e-4
+_CELLS_IN_REACH = 12.5  # what a Gaussian then spans on each side
+_TABLE_AXIS = np.linspace(0, 1, TABLE_POINTS)
+
+# Binning with a cubic B-spline and reading with it each add a variance of 1/3 cell², which taps leave out.
+_SPLINE_VARIANCE = 2 / 3
+# The two together are the B-spline of degree 7. These are its values at whole numbers.
+_BINNING_AND_READING = np.array([1, 120, 1191, 2416, 1191, 120, 1]) / 5040
 
 _SHAPES: dict[str, Callable[[float], float]] = {
     "gaussian": lambda u: math.exp(-u * u / 2),
@@ -24,31 +33,91 @@ _SHAPES: dict[str, Callable[[float], float]] = {
 }
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Kernel:
-    """A symmetric density with a standard deviation of 1: its heights from 0 to `reach`, at any scale."""
+    """A symmetric density with a standard deviation of 1.
 
-    heights: np.ndarray = field(repr=False, compare=False)
+    `heights` holds its values, up to a factor, at even steps from 0 to `reach`.
+    """
+
+    heights: np.ndarray = dataclasses.field(repr=False, compare=False)
+    is_gaussian: bool = dataclasses.field(default=False, repr=False)
+    tail_cut: float = dataclasses.field(default=0.0, repr=False)  # taps below this share of the peak go
 
     @functools.cached_property
     def reach(self) -> float:
-        u = np.linspace(0, 1, POINTS)
-        return math.sqrt(np.trapezoid(self.heights) / np.trapezoid(self.heights * u * u))
+        """The distance beyond which it is 0."""
+        return math.sqrt(np.trapezoid(self.heights) / np.trapezoid(self.heights * _TABLE_AXIS * _TABLE_AXIS))
+
+    @functools.cached_property
+    def densities(self) -> np.ndarray:
+        """`heights`, scaled so that the kernel integrates to 1."""
+        return self.heights / (2 * self.reach * np.trapezoid(self.heights, _TABLE_AXIS))
 
     @functools.cached_property
     def roughness(self) -> float:
         """The integral of its square."""
-        step = self.reach / (POINTS - 1)
-        return float(np.trapezoid(self.heights**2) / (2 * step * np.trapezoid(self.heights) ** 2))
+        return float(2 * self.reach * np.trapezoid(self.densities**2, _TABLE_AXIS))
+
+    @functools.cached_property
+    def trimmed(self) -> "Kernel":
+        """A cheaper copy, without the thin tails, for comparing bandwidths."""
+        return dataclasses.replace(self, tail_cut=_THIN_TAIL)
 
     @property
-    def cells(self) -> float:
-        """The cells that a bandwidth should span. A short kernel has corners, and can afford more."""
-        return max(2.5, 12.5 / self.reach)
+    def cells_per_bandwidth(self) -> float:
+        """How fine the grid should be. A short kernel has corners, and can afford more cells."""
+        return max(_FEWEST_CELLS, _CELLS_IN_REACH / self.reach)
+
+    @functools.cached_property
+    def standard_taps(self) -> np.ndarray:
+        """The taps for a bandwidth of `cells_per_bandwidth` cells."""
+        return self.taps(self.cells_per_bandwidth)
 
     def taps(self, width: float) -> np.ndarray:
-        """The taps that smooth by `width` cells in all. They sum to 1."""
-        return _taps(self.heights, self.reach * math.sqrt(max(width * width - SPLINE_VARIANCE, 1e-4)))
+        """The taps that, with binning and reading, smooth by `width` cells. They sum to 1."""
+        reach = self.reach * math.sqrt(max(width * width - _SPLINE_VARIANCE, 1e-4))
+        distances = np.abs(np.arange(-int(reach), int(reach) + 1)) / reach
+        taps = np.interp(distances, _TABLE_AXIS, self.heights) + 1e-30  # so that they are never all 0
+        if self.tail_cut:
+            cut = int(np.argmax(taps > self.tail_cut * taps.max()))
+            taps = taps[cut : len(taps) - cut]
+        return taps / taps.sum()
+
+
+class _FourthOrder(Kernel):
+    """L(u) = (3 - u²) φ(u) / 2. Its variance is 0, so its bias is of fourth order in the bandwidth."""
+
+    reach = 5.0
+
+    def taps(self, width: float) -> np.ndarray:
+        # The negative lobes are deepened, to cancel the splines' variance too.
+        variance = max(width * width - _SPLINE_VARIANCE, 0.5)
+        half = math.ceil(self.reach * math.sqrt(variance))
+        squares = np.arange(-half, half + 1) ** 2 / variance
+        taps = np.exp(-squares / 2) * (1 + (1 - squares) * (variance + _SPLINE_VARIANCE) / (2 * variance))
+        return taps / taps.sum()
+
+
+class _FourthOrderSquared(_FourthOrder):
+    """L(u)², for the variance of a sum of L."""
+
+    @functools.cached_property
+    def densities(self) -> np.ndarray:
+        return FOURTH_ORDER.densities**2
+
+    def taps(self, width: float) -> np.ndarray:
+        return as_read(FOURTH_ORDER.taps(width)) ** 2 * width
+
+
+_SQUARES = (_FourthOrder.reach * _TABLE_AXIS) ** 2
+FOURTH_ORDER = _FourthOrder((3 - _SQUARES) * np.exp(-_SQUARES / 2))
+FOURTH_ORDER_SQUARED = _FourthOrderSquared(FOURTH_ORDER.heights**2)
+
+
+def as_read(taps: np.ndarray) -> np.ndarray:
+    """The kernel that these taps amount to, once binning and reading have widened them."""
+    return np.convolve(taps, _BINNING_AND_READING)
 
 
 def as_kernel(kernel: Any) -> Kernel:
@@ -56,7 +125,7 @@ def as_kernel(kernel: Any) -> Kernel:
     if isinstance(kernel, Kernel):
         return kernel
     if callable(kernel):
-        return _tabulate(kernel)
+        return Kernel(_tabulate(kernel))
     if not isinstance(kernel, str) or kernel not in _SHAPES:
         raise ValueError(f"kernel must be a function or one of {list(_SHAPES)}, not {reprlib.repr(kernel)}")
     return _named(kernel)
@@ -64,44 +133,36 @@ def as_kernel(kernel: Any) -> Kernel:
 
 @functools.cache
 def _named(name: str) -> Kernel:
-    return _tabulate(_SHAPES[name])
+    return Kernel(_tabulate(_SHAPES[name]), is_gaussian=name == "gaussian")
 
 
-def _tabulate(shape: Callable[[float], float]) -> Kernel:
-    def heights(points: np.ndarray) -> np.ndarray:
-        found = np.array([float(shape(u)) for u in points])
-        if not (np.isfinite(found) & (found >= 0)).all():
+def _tabulate(shape: Callable[[float], float]) -> np.ndarray:
+    """A function's heights from 0 to where it becomes negligible, once it is checked to be a kernel."""
+
+    def evaluate(points: np.ndarray) -> np.ndarray:
+        values = np.array([float(shape(u)) for u in points])
+        if not (np.isfinite(values) & (values >= 0)).all():
             raise ValueError("kernel must give a finite number, not below 0, at every point")
-        return found
+        return values
 
     # Walk outwards, and stop at the first point past the kernel: further out, its formula may overflow.
     peak = 0.0
     for end in 2.0 ** np.arange(-20, 20, 0.25):
-        peak = max(peak, height := heights(np.array([end]))[0])
+        height = evaluate(np.array([end]))[0]
+        peak = max(peak, height)
         if height < _NEGLIGIBLE * peak:
             break
     else:
         raise ValueError("kernel must be positive near 0, and fall to 0 far from it")
-    points = np.linspace(0, end, POINTS)
-    last = np.flatnonzero(heights(points) >= _NEGLIGIBLE * peak).max(initial=1)
-    points = np.linspace(0, points[min(last + 1, POINTS - 1)], POINTS)
-    kernel = Kernel(heights(points) / peak)
-    if np.abs(heights(-points[1::16]) / peak - kernel.heights[1::16]).max() > 1e-6:
+
+    points = np.linspace(0, end, TABLE_POINTS)
+    last = np.flatnonzero(evaluate(points) >= _NEGLIGIBLE * peak).max(initial=1)
+    points = np.linspace(0, points[min(last + 1, TABLE_POINTS - 1)], TABLE_POINTS)
+    heights = evaluate(points) / peak
+    if np.abs(evaluate(-points[1::16]) / peak - heights[1::16]).max() > 1e-6:
         raise ValueError("kernel must be symmetric about 0")
-    if not kernel.reach <= LONGEST:
-        raise ValueError(f"kernel has tails too heavy: it must vanish within {LONGEST:g} standard deviations")
-    return kernel
-
-
-@compiled
-def _taps(heights: np.ndarray, reach: float) -> np.ndarray:
-    half, total = int(reach), 0.0
-    taps = np.empty(2 * half + 1)
-    for k in range(len(taps)):
-        position = abs(k - half) / reach * (POINTS - 1)
-        i = min(int(position), POINTS - 2)
-        taps[k] = heights[i] + (position - i) * (heights[i + 1] - heights[i]) + 1e-30  # never all zero
-        total += taps[k]
-    for k in range(len(taps)):
-        taps[k] /= total
-    return taps
+    if not Kernel(heights).reach <= LONGEST_REACH:
+        raise ValueError(
+            f"kernel has tails too heavy: it must vanish within {LONGEST_REACH:g} standard deviations"
+        )
+    return heights

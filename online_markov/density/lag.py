@@ -1,19 +1,22 @@
-"""Lag: a River transformer that puts the previous reading beside each one."""
+"""Lag: a River transformer that puts earlier readings beside each one."""
 
 import math
+import reprlib
 from collections import deque
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator
 from typing import Any, Self
 
 import numpy as np
 from river import base
 
 from online_markov._core.inputs import as_reading, pick
-from online_markov.density.settings import LONGEST_LAG, as_count, check_feature
+from online_markov._core.settings import FixedSettings
+from online_markov.density.inputs import is_dict
+from online_markov.density.settings import as_lag, check_feature
 from online_markov.state import Saved, State, conform
 
 
-class Lag(Saved, base.Transformer):
+class Lag(FixedSettings, Saved, base.Transformer):
     """Adds the feature "<on>_lag": the value of `on` some steps ago, or None if that was missing.
 
     River's filters keep flagged readings from their model, so a model that remembers the last reading
@@ -24,7 +27,7 @@ class Lag(Saved, base.Transformer):
     on
         The feature to remember. By default, a dict's only feature.
     lag
-        How many steps back to look.
+        How many steps back to look. A list adds "<on>_lag<k>" for each lag k in it.
 
     Examples
     --------
@@ -34,30 +37,56 @@ class Lag(Saved, base.Transformer):
     {'v': 2.0, 'v_lag': 1.0}
     """
 
-    def __init__(self, on: Hashable | None = None, lag: int = 1) -> None:
+    def __init__(self, on: Hashable | None = None, lag: int | list[int] = 1) -> None:
         check_feature(on, "on")
-        self.on, self.lag = on, as_count(lag, "lag", LONGEST_LAG)
-        self._recent = deque([math.nan] * self.lag, self.lag)  # oldest first
+        self.on = on
+        self.lag = lag = as_lag(lag)
+        self._suffixes = {k: f"_lag{k}" for k in lag} if isinstance(lag, list) else {lag: "_lag"}
+        longest = max(self._suffixes)
+        self._recent = deque([math.nan] * longest, longest)  # oldest first
 
     @property
     def _supervised(self) -> bool:
         return True  # a pipeline teaches a supervised step after it has transformed, not before
 
     def learn_one(self, x: Any, y: Any = None) -> None:
-        """Remember this reading."""
+        """Remember a reading.
+
+        Parameters
+        ----------
+        x
+            A number, or a dict of features.
+        y
+            Not used.
+        """
         self._recent.append(pick(x, self.on))
 
     def advance_one(self, x: Any, t: Any = None) -> None:
-        """The same as `learn_one`, since all that a Lag learns is the context."""
+        """The same as `learn_one`, since all that a Lag learns is the recent readings."""
         self.learn_one(x)
 
     def transform_one(self, x: dict[Any, Any]) -> dict[Any, Any]:
-        """A copy of `x` with the earlier reading added."""
-        if type(x) is not dict and not isinstance(x, Mapping):
-            raise TypeError(f"Lag needs a dict of features, not {x!r}")
+        """Add the earlier readings to a dict.
+
+        Parameters
+        ----------
+        x
+            The features of the reading that comes next.
+
+        Returns
+        -------
+        A copy of `x`, with one more feature for each lag.
+        """
+        if not is_dict(x):
+            raise TypeError(f"Lag needs a dict of features, not {reprlib.repr(x)}")
         pick(x, self.on)  # a bad reading is refused here, before any later step learns
-        name, before = next(iter(x), None) if self.on is None else self.on, self._recent[0]
-        return {**x} if name is None else {**x, f"{name}_lag": None if math.isnan(before) else before}
+        name = next(iter(x), None) if self.on is None else self.on
+        features = {**x}
+        if name is not None:
+            for lag, suffix in self._suffixes.items():
+                earlier = self._recent[-lag]
+                features[f"{name}{suffix}"] = None if math.isnan(earlier) else earlier
+        return features
 
     def _state(self) -> State:
         return {"on": self.on, "lag": self.lag, "recent": np.array(self._recent)}
@@ -65,7 +94,7 @@ class Lag(Saved, base.Transformer):
     @classmethod
     def _restore(cls, state: State, **functions: Any) -> Self:
         model = cls(state["on"], state["lag"])
-        model._recent.extend(map(as_reading, conform(state["recent"], "f8", (model.lag,)).tolist()))
+        model._recent.extend(map(as_reading, conform(state["recent"], "f8", (len(model._recent),)).tolist()))
         return model
 
     @classmethod

@@ -1,224 +1,246 @@
 """Counts and their bandwidths, kept in step by reviews that grow rarer as the history lengthens."""
 
 import copy
+import functools
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from online_markov._core.jit import Direct, Fields, layout
-from online_markov.density import tally as steps
-from online_markov.density.bandwidth import Rule, Scales, correction
-from online_markov.density.counts import Counts
-from online_markov.density.grid.smooth import batch_sums, pair_sums
+from online_markov.density.bandwidth import Rule
+from online_markov.density.counts import NARROWEST, Counter, Counts, KernelSums, Resolution, Scorer
+from online_markov.density.fallback import new_fallback
 from online_markov.density.kernels import Kernel
-from online_markov.state import State, conform, require
+from online_markov.density.scales import Scales, measure_scales
+from online_markov.density.selection import AutomaticBandwidths
+from online_markov.density.tally import UPKEEP_DUE
+from online_markov.state import State, require
 
-WIDEST = 256.0  # cells in a bandwidth, which bounds the cost of a query
+_GROWTH_BETWEEN_REVIEWS = 4  # of the history, when nothing is forgotten and the bandwidths change only then
 _SHORTEST_GAP = 512  # pairs between reviews when the half-life is short
-_FIRST_CHECKED = 100  # moves from which the data correct the rule of thumb
-_LONGEST_UNCHECKED = 10_000  # moves, when the half-life is shorter
-_NOTHING = 1e-5  # of one pair at x: about where the kernel is cut
-_TINY, _HUGE = 2.0**-1018, 2.0**1022
+_CONSTANT_SCALE = 2.0**-20  # of its value: the scale assumed for a feed that has never changed
+# Cells cannot be sharpened later, so they are planned for a schedule's bandwidth at this many times n,
+_PLANNED_GROWTH = 16
+_PLANNED_SLACK = 1.6  # which may span fewer cells than usual by this factor
+_SPLINE_CELLS = 4  # how far binning and reading widen a kernel, in cells, which are at most a bandwidth wide
 
-# What a review found: the feed's robust measures, the automatic bandwidths, and their ratio to the rule
-# of thumb. `sharpest` holds the least bandwidths of the grid, in cells. The last two are the number of
-# moves when the measures were taken, and when the bandwidths were last found right.
-_FOUND = layout(
-    level="f8",
-    spread="f8",
-    drift="f8",
-    step="f8",
-    chosen=("f8", 2),
-    factor=("f8", 2),
-    sharpest=("f8", 2),
-    moves="i8",
-    checked="i8",
-)
-_learn_pair = Direct(steps.learn_pair)
+# States with one in each row, and their readings.
+Pairs = tuple[np.ndarray, np.ndarray]
 
-# The feed's level, spread, drift and step, and what one pair adds to the kernel sum at its own x.
-Measures = tuple[float, float, float, float, float]
+
+class Rules(NamedTuple):
+    """The user's bandwidths."""
+
+    joint: Rule | None  # None for automatic ones
+    marginal: Rule | None  # None if p_n is the marginal of q_n
+    depend_on_n: bool
+    may_fail: bool  # whether either runs the user's own code
 
 
 class Smoothing(NamedTuple):
-    """The bandwidths in use, for x, for x' and for p_n alone, and the taps of each."""
+    """What queries need, for one number of pairs."""
 
-    widths: tuple[float, float, float]
-    x: np.ndarray
-    y: np.ndarray
-    p: np.ndarray
-    fallback: Measures
+    n: float
+    bandwidths: tuple[float, ...]  # the reading's last
+    sums: KernelSums
+    fallback: np.ndarray
 
 
 class Learner:
-    """Learns pairs, and gives their kernel sums. A `rule` of None means automatic bandwidths."""
+    """Learns pairs, and gives their kernel sums at the bandwidths that are due."""
 
-    def __init__(
-        self, counts: Counts, kernel: Kernel, rule: Rule | None, marginal_rule: Rule | None, varies: bool
-    ) -> None:
-        self.counts, self.kernel = counts, kernel
-        self.rule, self.marginal_rule, self.varies = rule, marginal_rule, varies
-        self.findings = np.array([(0, 1, 0, 1, 1, 1, 1, 0, 0)], _FOUND)
-        self._smoothing: Smoothing | None = None
+    def __init__(self, counts: Counts, kernel: Kernel, rules: Rules) -> None:
+        self.counts = counts
+        self.kernel = kernel
+        self.rules = rules
+        self.scales = Scales()
+        self.automatic = AutomaticBandwidths(counts.order + 1)
+        self.measured_at = 0  # the number of changes when the scales were measured
+        # Pairs that can be learned with no way back, because they surely call none of the user's functions.
+        self._safe_pairs = 0.0 if rules.may_fail else math.inf
+        self._exact: Smoothing | None = None
 
-    def learn_pair(self, x: float, y: float) -> None:
-        counts = self.counts
-        if self.varies:
-            self._smoothing = None
-            if self._is_due(1, x != y):  # a user's function may fail, which `learn_pairs` undoes
-                return self.learn_pairs((np.array([x]), np.array([y])))
-        if _learn_pair.call(counts.tallies, counts.tiles.arrays, counts.log, counts.sample, x, y):
-            self._tend()
+    def learn(self, state: Any, reading: float) -> None:
+        """Learn one pair. The state is a float, or a list of several."""
+        self._safe_pairs -= 1.0
+        if self._safe_pairs < 0.0:
+            self.learn_many([(np.array(state, ndmin=2), np.array([reading]))])
+        elif due := self._count(state, reading):
+            if due == UPKEEP_DUE:
+                self._keep_up()
+            elif self.rules.depend_on_n:
+                self._drop_caches()
 
-    def learn_pairs(self, *chunks: tuple[np.ndarray, np.ndarray]) -> None:
-        """Learn all the chunks of (x, y), or none if a bandwidth function raises."""
-        counts, before = self.counts, None
-        if self.varies:
-            self._smoothing, pairs = None, sum(len(y) for _, y in chunks)
-            if self._is_due(pairs, pairs):
-                before = copy.deepcopy((counts, self.findings))
+    def learn_many(self, chunks: Sequence[Pairs]) -> None:
+        """Learn all the chunks of pairs, or none if a bandwidth function raises."""
+        backup = None
+        if self.rules.may_fail and self._would_review(chunks):
+            backup = copy.deepcopy((self.counts, self.scales, self.automatic, self.measured_at))
         try:
-            for x, y in chunks:
-                while len(y):
-                    taken = steps.learn_pairs(
-                        counts.tallies, counts.tiles.arrays, counts.log, counts.sample, x, y
-                    )
-                    x, y = x[taken:], y[taken:]
-                    self._tend()
+            for states, readings in chunks:
+                done = 0
+                while done < len(readings):
+                    done += self.counts.learn_many(states[done:], readings[done:])
+                    self._keep_up()
         except Exception:
-            if before:
-                self.counts, self.findings = before
+            if backup:
+                self.counts, self.scales, self.automatic, self.measured_at = backup
+                self._drop_caches()
             raise
+        finally:
+            if self.rules.may_fail:
+                self._safe_pairs = min(self._until_review()) - 1.0
 
     def merged(self, other: "Learner") -> "Learner":
-        result = copy.copy(self)
-        result.findings = max(self, other, key=lambda part: part.counts.tally.moves).findings.copy()
-        result.counts, result._smoothing = self.counts.merged(other.counts), None
+        """A learner with these rules and the pairs of both."""
+        result = Learner(self.counts.merged(other.counts), self.kernel, self.rules)
+        longer = max(self, other, key=lambda part: part.counts.tally.changes)
+        result.scales = longer.scales
+        result.automatic = copy.deepcopy(longer.automatic)
+        result.measured_at = longer.measured_at
         if result.counts.tally.n:
             result._review()
         result.counts.trim_log()
         return result
 
+    @functools.cached_property
+    def scoring(self) -> Smoothing:
+        """The smoothing of scores and predictions, which follows a schedule in small steps to stay fast."""
+        tally = self.counts.tally
+        return self._smoothing(int(tally.schedule_n) if tally.growth == 1 else float(tally.schedule_n))
+
+    @functools.cached_property
+    def score(self) -> Scorer:
+        """A function of a state and a reading, which gives the score."""
+        return self.scoring.sums.scorer(self.scoring.fallback)
+
     @property
-    def smoothing(self) -> Smoothing:
-        if self._smoothing is None:
-            level, spread, drift, step, chosen, _, sharpest, *_ = self.findings.item()
-            cell_x, cell_y = self.counts.tiles.cell.tolist()
-            wanted = self._wanted(max(self.counts.effective_n(), 1), chosen)
-            if self.counts.tally.n or self.counts.pinned:
-                limits = zip(wanted, (cell_x, cell_y, cell_x), sharpest[[0, 1, 0]].tolist(), strict=True)
-                x, y, p = (min(max(h, cell * least), cell * WIDEST, _HUGE) for h, cell, least in limits)
-            else:
-                x, y, p = (min(max(h, _TINY), _HUGE) for h in wanted)
-                cell_x, cell_y = max(x, p), y
-            taps = self.kernel.taps(x / cell_x)
-            self._smoothing = Smoothing(
-                (x, y, p),
-                taps,
-                self.kernel.taps(y / cell_y),
-                taps if p == x else self.kernel.taps(p / cell_x),
-                (level, max(spread, y), drift, max(step, y), min(cell_x / x, 1.0) / math.sqrt(2 * math.pi)),
-            )
-        return self._smoothing
+    def exact(self) -> Smoothing:
+        """The smoothing of the paper's estimators, with a schedule's bandwidth for this very n."""
+        if not self.rules.depend_on_n:
+            return self.scoring
+        n = self.counts.effective_n()
+        if self._exact is None or self._exact.n != n:
+            self._exact = self._smoothing(n)
+        return self._exact
 
-    def x_sums(self, x: np.ndarray, taps: np.ndarray) -> np.ndarray:
-        """The kernel sum at each x, as mass per cell."""
-        sums = batch_sums(self.counts.tiles.arrays, x, taps).sum(axis=-1)
-        return np.where(sums < _NOTHING * taps.max() * self.counts.tally.weight, 0.0, sums)
+    def marginal_smoothing(self) -> tuple[tuple[float, ...], KernelSums]:
+        """The bandwidths of p_n, one for each value of the state, and the sums that have them."""
+        smoothing = self.exact
+        if self.rules.marginal is None:
+            return smoothing.bandwidths[:-1], smoothing.sums
+        bandwidths = self._limited([*self.rules.marginal(max(smoothing.n, 1)), smoothing.bandwidths[-1]])
+        return bandwidths[:-1], self.counts.sums(self.kernel, bandwidths)
 
-    def pair_sums(self, x: np.ndarray, y: np.ndarray, taps_x: np.ndarray, taps_y: np.ndarray) -> np.ndarray:
-        """The kernel sum at each (x, y), which broadcast, as mass per cell²."""
-        x, y = np.broadcast_arrays(x, y)
-        sums = pair_sums(self.counts.tiles.arrays, x.flatten(), y.flatten(), taps_x, taps_y)
-        return np.maximum(sums, 0.0).reshape(x.shape)
+    def fallback(self, bandwidth: float) -> np.ndarray:
+        """The fallback that goes with this bandwidth for the reading."""
+        reach = (self.kernel.reach + _SPLINE_CELLS) * bandwidth
+        return new_fallback(self.scales, bandwidth, self.counts.bounds, reach)
 
     def state(self) -> State:
-        return {"counts": self.counts.state(), "findings": self.findings}
+        """What must be saved."""
+        return {
+            "counts": self.counts.state(),
+            "scales": self.scales._asdict(),
+            "automatic": self.automatic.state(),
+            "measured_at": self.measured_at,
+        }
 
     def restore(self, state: State) -> None:
+        """Fill a new learner, made with the saved settings, from `state`."""
         self.counts.restore(state["counts"])
-        self.findings = conform(state["findings"], _FOUND, (1,))
-        found = Fields(self.findings)
-        sizes = np.r_[abs(found.level), abs(found.drift), found.spread, found.step, found.chosen]
-        require(((sizes >= 0) & (sizes < math.inf)).all() and found.chosen.min() > 0, "scale")
-        require(((found.factor >= 2**-6) & (found.factor <= 2**4)).all(), "bandwidth")
-        require(((found.sharpest >= 1) & (found.sharpest <= 2 * WIDEST)).all(), "bandwidth")
+        self.automatic.restore(state["automatic"])
+        self.scales = scales = Scales(**state["scales"])
+        self.measured_at = state["measured_at"]
+        require(all(isinstance(value, float) and math.isfinite(value) for value in scales[:-1]), "scale")
+        require(min(scales.spread, scales.step, scales.wide_spread, scales.wide_step) >= 0, "scale")
+        require(isinstance(scales.step_axis, int) and 0 <= scales.step_axis < self.counts.order, "axis")
+        require(isinstance(self.measured_at, int), "counter")
 
-    def _is_due(self, more_pairs: int = 0, more_moves: int = 0) -> bool:
+    @functools.cached_property
+    def _count(self) -> Counter:
+        return self.counts.counter()
+
+    def _smoothing(self, n: float) -> Smoothing:
+        bandwidths = self._limited(self._wanted(max(n, 1)))
+        return Smoothing(
+            n, bandwidths, self.counts.sums(self.kernel, bandwidths), self.fallback(bandwidths[-1])
+        )
+
+    def _drop_caches(self) -> None:
+        for name in ("scoring", "score", "_count"):
+            vars(self).pop(name, None)
+        self._exact = None
+
+    def _wanted(self, n: float) -> list[float]:
+        *state_widths, reading_width = (
+            self.rules.joint(n) if self.rules.joint else self.automatic.values.tolist()
+        )
+        low, high = self.counts.bounds
+        # A kernel wider than the bounds is flat between them, and would take ever more reflections.
+        return [*state_widths, min(reading_width, high - low)]
+
+    def _limited(self, bandwidths: list[float]) -> tuple[float, ...]:
+        least, most = self.counts.bandwidth_limits()
+        return tuple(np.minimum(np.maximum(bandwidths, least), most).tolist())
+
+    def _until_review(self) -> tuple[int, int]:
+        """The pairs, and the changes, either of which brings the next review."""
         tally = self.counts.tally
-        n = tally.n + more_pairs
-        return bool(n > 0 and (n >= tally.review_n or tally.moves + more_moves >= tally.review_moves))
+        return max(int(tally.review_n), 1) - int(tally.n), max(int(tally.review_changes - tally.changes), 0)
 
-    def _tend(self) -> None:
-        tiles = self.counts.tiles
+    def _would_review(self, chunks: Sequence[Pairs]) -> bool:
+        pairs, changes = self._until_review()
+        for states, readings in chunks:
+            pairs -= len(readings)
+            changes -= int((states != readings[:, None]).any(axis=1).sum())
+        return min(pairs, changes) <= 0
+
+    def _keep_up(self) -> None:
+        self._drop_caches()
         self.counts.make_room()
-        if self.counts.tiles.cell is not tiles.cell:
-            self.findings["sharpest"], self._smoothing = self.counts.sharpest(), None
-        if self._is_due():
+        if self.counts.tally.n and min(self._until_review()) <= 0:
             self._review()
-
-    def _wanted(self, n: float, chosen: np.ndarray) -> tuple[float, float, float]:
-        x, y = self.rule(n) if self.rule else chosen.tolist()
-        return x, y, self.marginal_rule(n)[0] if self.marginal_rule else x
 
     @np.errstate(over="ignore")  # what overflows is clipped
     def _review(self) -> None:
-        counts, found, tally = self.counts, Fields(self.findings), self.counts.tally
-        self._smoothing = None
+        """Measure the feed, choose the bandwidths, fit the cells to them, and set the next review."""
+        counts = self.counts
+        tally = counts.tally
         counts.reweigh()
-        if not tally.moves:  # nothing tells the scale yet
-            found.level = tally.last_y
-            found.spread = found.step = found.chosen = max((abs(tally.last_y) or 1.0) * 2.0**-20, _TINY)
-        elif tally.moves != found.moves and tally.sampled:
-            scales = Scales(counts.moves)
-            found.level, found.spread = scales.level, scales.spread
-            found.drift, found.step, found.moves = scales.drift, scales.step, tally.moves
-            if self.rule is None:
-                self._choose(scales)
-        self._resolve()
+        if not tally.changes:
+            level = float(tally.last_reading)
+            scale = max((abs(level) or 1.0) * _CONSTANT_SCALE, NARROWEST)
+            self.scales = Scales(level, scale, 0.0, scale, scale, scale)
+            self.automatic.values = np.full(counts.order + 1, scale)
+        elif tally.changes != self.measured_at and tally.sampled:
+            self.scales = measure_scales(counts.changes)
+            self.measured_at = int(tally.changes)
+            if self.rules.joint is None:
+                self.automatic.update(counts, self.kernel, self.scales.level, self._fit_cells)
+        self._fit_cells()
+        tally.schedule_n = counts.effective_n()
         tally.review_n = self._next_review(int(tally.n), tally.mass)
-        tally.review_moves = self._next_review(int(tally.moves), tally.moved_mass)
+        tally.review_changes = self._next_review(int(tally.changes), tally.changed_mass)
 
     def _next_review(self, count: int, mass: float) -> int:
-        if count > 1 and not self.varies and self.counts.tally.growth == 1:
-            return 4 * count
+        if count > 1 and not self.rules.depend_on_n and self.counts.tally.growth == 1:
+            return _GROWTH_BETWEEN_REVIEWS * count
         return count + int(max(mass, min(count, _SHORTEST_GAP), 1))
 
-    def _choose(self, scales: Scales) -> None:
-        """Start from noise × n^(-1/6), and let the data correct the factor on it."""
-        counts, found = self.counts, Fields(self.findings)
-        thumb = scales.noise * max(counts.tally.moved_mass, 1.0) ** (-1 / 6)
-        # A repeated value is as wide as the rounding that made it.
-        least = np.maximum(scales.resolution / math.sqrt(12), max(abs(scales.level) * 2.0**-52, _TINY))
-        thumb = np.maximum(thumb, least)
-        found.chosen = (thumb * found.factor).clip(least, _HUGE)
-        tally = counts.tally
-        history = min(tally.moves, max(tally.moved_mass, _LONGEST_UNCHECKED))
-        if tally.sampled < _FIRST_CHECKED or tally.moves - found.checked < 0.8 * history:
-            return
-        for _ in range(3 if counts.tally.logged >= 0 else 1):
-            self._resolve()
-            widths = np.minimum(found.chosen, counts.tiles.cell * WIDEST / 8) / counts.tiles.cell
-            change = correction(counts, self.kernel, np.maximum(widths, found.sharpest))
-            change[(widths < found.sharpest) & (change < 1)] = 1.0  # the grid cannot try narrower ones
-            before = found.chosen.copy()
-            found.factor = np.clip(np.maximum(before * change, least) / thumb, 2**-6, 2**4)
-            found.chosen = (thumb * found.factor).clip(least, _HUGE)
-            if np.abs(np.log(found.chosen / before)).max() < 0.3:
-                found.checked = tally.moves  # settled, so the next review can skip this
-                break
-
-    def _resolve(self) -> None:
+    def _fit_cells(self) -> None:
         """Fit the cells to the bandwidths, and to where a steep schedule is about to take them."""
-        counts, found = self.counts, Fields(self.findings)
-        n = counts.effective_n()
-        now = self._wanted(n, found.chosen)
-        x, y, p = (
-            min(h, 1.6 * later) for h, later in zip(now, self._wanted(16 * n, found.chosen), strict=True)
+        n = self.counts.effective_n()
+        now = self._bandwidth_table(n)
+        planned = np.minimum(now, _PLANNED_SLACK * self._bandwidth_table(_PLANNED_GROWTH * n))
+        self.counts.resolve(
+            Resolution(
+                planned.min(axis=0), now.max(axis=0), self.rules.depend_on_n, self.kernel, self.scales.level
+            )
         )
-        finest = np.array([max(now[0], now[2]), now[1]]) / (WIDEST / 4)
-        steady = not self.varies and not counts.rebinnable  # no slack is needed for shrinking between reviews
-        cell = np.maximum(np.array([min(x, p), y]) / (self.kernel.cells * (0.8 if steady else 1)), finest)
-        counts.resolve(np.maximum(cell, abs(found.level) * 2.0**-56))
-        found.sharpest = counts.sharpest()
+
+    def _bandwidth_table(self, n: float) -> np.ndarray:
+        """The wanted bandwidths, with a column for each axis: a row for q_n, and one for a separate p_n."""
+        joint = self._wanted(n)
+        return np.array([joint, [*self.rules.marginal(n), joint[-1]]] if self.rules.marginal else [joint])

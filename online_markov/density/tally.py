@@ -1,142 +1,155 @@
-"""What learning one pair does: the compiled step that `learn_one` and `learn_many` share."""
+"""The bookkeeping for each pair that is learned, whatever holds its count.
+
+A pair is a state, of one to three values, and the reading that followed it. A change is a pair whose reading
+differs from its state. Only changes tell the scale of a feed, so they are counted and sampled apart.
+
+To forget, each pair weighs `growth` times as much as the one before. A mass is a sum of such weights.
+Every review divides them all by the newest, so that they cannot overflow.
+"""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from online_markov._core.jit import Record, compiled, inlined, inner, layout
-from online_markov.density.grid.tiles import BATCHES, Arrays, bin_pair, crowded
+from online_markov._core.jit import Record, inlined, layout
 
-LOG_SIZE = 2048
-SAMPLE_SIZE = 1024
-PRIME = 2**31 - 1
+MOST_STATE_VALUES = 3  # with more, even millions of pairs leave a kernel estimate mostly empty
+LOG_SIZE = 2048  # pairs that are kept raw, enough to settle the bandwidth before they are binned for good
+SAMPLE_SIZE = 1024  # changes that are kept raw, to measure the feed and to compare bandwidths on
+BATCHES = 19  # stretches of time whose spread gives the variance of p_n, by the method of batch means
 
-# A move is a pair whose readings differ. Moves alone tell the scale of a feed.
-# To forget, new pairs weigh more and more; masses are in those weights, which each review resets to 1.
+# The Lehmer random number generator "MINSTD". Its state is one integer, so it is saved with the model.
+RANDOM_MODULUS = 2**31 - 1
+_RANDOM_MULTIPLIER = 48_271
+
+# A bandwidth that depends on n is refreshed for scores each time that n grows by one part in this.
+_SCHEDULE_STEPS = 32
+
+# The log and the sample hold one pair in each column: its state's values, and then these three rows.
+READING = -3
+WEIGHT = -2
+BATCH = -1
+OUTSIDE = math.inf  # stands in the log for a reading outside the bounds
+
+# What the caller must do after a pair is learned.
+NOTHING_DUE = 0
+BANDWIDTH_DUE = 1
+UPKEEP_DUE = 2
+
 TALLY = layout(
     n="i8",
-    moves="i8",
+    changes="i8",
     missing="i8",
     outside="i8",
-    review_n="i8",  # a review is due when n or moves gets this far
-    review_moves="i8",
-    low="f8",
+    review_n="i8",  # a review is due when n reaches this,
+    review_changes="i8",  # or when the number of changes reaches this
+    schedule_n="f8",  # the effective n at which scores take the bandwidth
+    schedule_due="i8",  # the n at which that is next refreshed
+    low="f8",  # the bounds
     high="f8",
-    weight="f8",
+    weight="f8",  # of the newest pair
     growth="f8",
     mass="f8",
-    moved_mass="f8",
-    squared_mass="f8",
+    changed_mass="f8",
+    squared_mass="f8",  # the sum of squared weights
     batch_mass=("f8", BATCHES),
-    batch="i8",
-    batch_end="i8",
-    last_x="f8",
-    last_y="f8",
-    logged="i8",  # entries in the log, or -1 once it has overflowed
-    sampled="i8",
-    sample_due="f8",  # the number of moves at which the next is sampled
-    draw="i8",
+    batch="i8",  # the batch that new pairs go to,
+    batch_end="i8",  # until n reaches this
+    last_state=("f8", MOST_STATE_VALUES),
+    last_reading="f8",
+    logged="i8",  # the columns of the log in use, or -1 once it has overflowed
+    sampled="i8",  # the columns of the sample in use
+    sample_due="f8",  # the number of changes at which the next is sampled
+    random="i8",
 )
 
-# The log holds every pair until it overflows, with a run of equal pairs as one entry. The sample holds moves.
-ENTRY = layout(x="f8", y="f8", weight="f8", batch="i8")
+
+def large_zeros(*shape: int) -> np.ndarray:
+    """Zeros as a view, since River's report of a model's memory counts an array that owns its data twice."""
+    return np.zeros(shape)[:]
 
 
 @inlined
-def _learn(
-    tallies: np.ndarray, tiles: Arrays, log: np.ndarray, sample: np.ndarray, x: float, y: float
-) -> bool:
-    tally = tallies[0]
-    if not math.isfinite(y):
+def count_pair(tally: Record, log: np.ndarray, sample: np.ndarray, state: Any, reading: float) -> bool:
+    """Count, log and sample a pair, whose state is a tuple or an array. False if a value is missing."""
+    if not math.isfinite(reading):
         tally.missing += 1
         return False
-    y_inside = tally.low <= y <= tally.high
-    if not y_inside:
+    inside = tally.low <= reading <= tally.high
+    if not inside:
         tally.outside += 1
-    if not math.isfinite(x):
-        return False
 
-    repeat = tally.n > 0 and x == tally.last_x and y == tally.last_y
-    tally.last_x, tally.last_y = x, y
+    repeat = tally.n > 0 and reading == tally.last_reading
+    changed = False
+    for axis in range(len(state)):
+        if not math.isfinite(state[axis]):
+            return False
+        repeat &= state[axis] == tally.last_state[axis]
+        changed |= state[axis] != reading
+    for axis in range(len(state)):
+        tally.last_state[axis] = state[axis]
+    tally.last_reading = reading
+
     tally.n += 1
-    tally.weight = weight = tally.weight * tally.growth
-    tally.mass += weight
-    tally.squared_mass += weight * weight
-    if tally.n >= tally.batch_end and not repeat:  # batches take turns, each for a share of the history
+    tally.weight *= tally.growth
+    tally.mass += tally.weight
+    tally.squared_mass += tally.weight * tally.weight
+    if tally.n >= tally.batch_end and not repeat:
+        # The batches take turns, each for a share of the history so far, so their number can stay fixed.
         tally.batch = (tally.batch + 1) % BATCHES
-        tally.batch_end = tally.n + int(min(tally.mass / weight, tally.n) / BATCHES)
-    tally.batch_mass[tally.batch] += weight
-    if tally.low <= x <= tally.high:
-        bin_pair(tiles, x, y if y_inside else math.nan, weight, tally.batch)
+        tally.batch_end = tally.n + int(min(tally.mass / tally.weight, float(tally.n)) / BATCHES)
+    tally.batch_mass[tally.batch] += tally.weight
 
-    if tally.logged >= 0:
-        if repeat and tally.logged > 0:
-            log[tally.logged - 1].weight += weight
-        elif tally.logged < len(log):
-            _write(log, tally.logged, x, y, weight, tally.batch)
-            tally.logged += 1
-        else:
-            tally.logged = -1
-
-    if x != y:
-        tally.moves += 1
-        tally.moved_mass += weight
-        if tally.moves >= tally.sample_due:
-            _sample(tally, sample, x, y)
-    return tally.n >= tally.review_n or tally.moves >= tally.review_moves or crowded(tiles)
-
-
-@inner
-def _sample(tally: Record, sample: np.ndarray, x: float, y: float) -> None:
-    """Reservoir sampling that skips ahead. The draws are seeded, so the same stream gives the same model."""
-    tally.draw = (tally.draw + 1) * 48_271 % PRIME
-    moves, slot = tally.moved_mass / tally.weight, tally.sampled
-    if slot < min(len(sample), moves) or slot == 0:
-        tally.sampled += 1
-        tally.sample_due = tally.moves
+    if repeat and tally.logged > 0:  # so that a stuck sensor does not fill the log
+        log[WEIGHT, tally.logged - 1] += tally.weight
+    elif 0 <= tally.logged < LOG_SIZE:
+        _write(log, tally.logged, tally, state, reading if inside else OUTSIDE)
+        tally.logged += 1
     else:
-        slot = tally.draw % slot
-        tally.sample_due = max(tally.sample_due, tally.moves - 1) + moves / tally.sampled * (
-            0.5 + tally.draw / PRIME
-        )
-    _write(sample, slot, x, y, tally.weight, tally.batch)
+        tally.logged = -1
+
+    if changed:
+        tally.changes += 1
+        tally.changed_mass += tally.weight
+        if tally.changes >= tally.sample_due:
+            _write(sample, _draw_sample_column(tally), tally, state, reading)
+    return True
 
 
 @inlined
-def _write(entries: np.ndarray, at: int, x: float, y: float, weight: float, batch: int) -> None:
-    entry = entries[at]
-    entry.x, entry.y, entry.weight, entry.batch = x, y, weight, batch
+def what_is_due(tally: Record, is_full: bool) -> int:
+    """Step the bandwidth's schedule after a pair is counted, and say what the caller must now do."""
+    due = NOTHING_DUE
+    if tally.n >= tally.schedule_due:
+        tally.schedule_n = (
+            float(tally.n) if tally.growth == 1 else tally.mass * tally.mass / tally.squared_mass
+        )
+        tally.schedule_due = tally.n + 1 + tally.n // _SCHEDULE_STEPS
+        due = BANDWIDTH_DUE
+    if is_full or tally.n >= tally.review_n or tally.changes >= tally.review_changes:
+        due = UPKEEP_DUE
+    return due
 
 
-@compiled
-def learn_pair(
-    tally: np.ndarray, tiles: Arrays, log: np.ndarray, sample: np.ndarray, x: float, y: float
-) -> bool:
-    """Learn that y followed x. True if a review is due or the tiles are crowded."""
-    return _learn(tally, tiles, log, sample, x, y)
+@inlined
+def _draw_sample_column(tally: Record) -> int:
+    """Where a change goes in the sample: reservoir sampling that skips ahead to the next one to be taken."""
+    tally.random = (tally.random + 1) * _RANDOM_MULTIPLIER % RANDOM_MODULUS
+    remembered = tally.changed_mass / tally.weight
+    if tally.sampled == 0 or (tally.sampled < SAMPLE_SIZE and tally.sampled < remembered):
+        tally.sampled += 1
+        tally.sample_due = tally.changes
+        return tally.sampled - 1
+    skip = remembered / tally.sampled * (0.5 + tally.random / RANDOM_MODULUS)
+    tally.sample_due = max(tally.sample_due, tally.changes - 1.0) + skip
+    return tally.random % tally.sampled
 
 
-@compiled
-def learn_pairs(
-    tally: np.ndarray, tiles: Arrays, log: np.ndarray, sample: np.ndarray, x: np.ndarray, y: np.ndarray
-) -> int:
-    """`learn_pair` in turn, until it gives True. Gives the number of pairs taken."""
-    for i in range(len(y)):
-        if _learn(tally, tiles, log, sample, x[i], y[i]):
-            return i + 1
-    return len(y)
-
-
-@compiled
-def bin_entries(tallies: np.ndarray, tiles: Arrays, entries: np.ndarray) -> int:
-    """Bin entries of a log until the tiles are crowded. Gives the number taken."""
-    low, high = tallies[0].low, tallies[0].high
-    for i in range(len(entries)):
-        entry = entries[i]
-        if low <= entry.x <= high:
-            bin_pair(
-                tiles, entry.x, entry.y if low <= entry.y <= high else math.nan, entry.weight, entry.batch
-            )
-        if crowded(tiles):
-            return i + 1
-    return len(entries)
+@inlined
+def _write(pairs: np.ndarray, column: int, tally: Record, state: Any, reading: float) -> None:
+    for axis in range(len(state)):
+        pairs[axis, column] = state[axis]
+    pairs[READING, column] = reading
+    pairs[WEIGHT, column] = tally.weight
+    pairs[BATCH, column] = tally.batch

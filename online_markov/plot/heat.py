@@ -58,7 +58,8 @@ def heat_map(model: "TransitionDensity", change: bool | None = None) -> Figure:
     }
     name = "Reading" if model.on is None else words.label(model.on)
     now = f"{name} now" if model.given is None else words.label(model.given)
-    later = "next reading" if model.lag == 1 else f"reading {model.lag:,} steps later"
+    (lag,) = np.ravel(model.lag or 1)
+    later = "next reading" if lag == 1 else f"reading {lag:,} steps later"
     y_title = f"Change to the {later}" if change else later.capitalize()
     frame = {"showgrid": False, "showline": True, "linecolor": GREY, "ticks": "outside", "tickcolor": GREY}
     return style.figure([trace], style.axis(now, **frame), style.axis(y_title, **frame))

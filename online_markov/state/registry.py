@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from online_markov.state.checks import State
+from online_markov.state.migrations.density import density_1_to_2
 
 
 class Kind(NamedTuple):
@@ -25,6 +26,6 @@ KINDS = {
     "MarkovDetector": Kind("online_markov.detect.detector"),
     "MarkovForecaster": Kind("online_markov.forecast.forecaster"),
     "MarkovRegressor": Kind("online_markov.forecast.regressor"),
-    "TransitionDensity": Kind("online_markov.density.estimator"),
+    "TransitionDensity": Kind("online_markov.density.estimator", (density_1_to_2,)),
 }
 NEWEST = max(kind.version for kind in KINDS.values())

@@ -29,6 +29,35 @@ def estimates(values, x, x_next, bandwidths, kernel="gaussian", h1=None, half_li
     return p, q, q / p
 
 
+def estimates_given(states, readings, x, x_next, bandwidths, kernel="gaussian", weights=None):
+    """p_n, q_n and t_n for states of several values, with one in each row of `states` and of `x`."""
+    weights = np.ones(len(readings)) if weights is None else weights
+    near = weights / weights.sum()
+    for points, values, h in zip(x.T, states.T, bandwidths[:-1], strict=True):
+        near = near * KERNELS[kernel]((points[:, None] - values) / h) / h
+    p = near.sum(axis=1)
+    q = (near * KERNELS[kernel]((x_next[:, None] - readings) / bandwidths[-1])).sum(axis=1) / bandwidths[-1]
+    return p, q, q / p
+
+
+def lagged(values, lags):
+    """The states and the readings of the pairs that have no missing value."""
+    rows = np.transpose([values[max(lags) - lag : len(values) - lag] for lag in (*lags, 0)])
+    rows = rows[np.isfinite(rows).all(axis=1)]
+    return rows[:, :-1], rows[:, -1]
+
+
+def error_given(model, states, readings, last=None, **settings):
+    """`error` for states of several values."""
+    at = np.linspace(len(readings) - (last or len(readings)), len(readings) - 1, 40).astype(int)
+    x, x_next = states[at], readings[at]
+    got = model.marginal(x), model.joint(x, x_next), model.transition(x, x_next)
+    want = estimates_given(states, readings, x, x_next, model.bandwidths, **settings)
+    return np.max(
+        [np.abs(ours - theirs).max() / theirs.max() for ours, theirs in zip(got, want, strict=True)]
+    )
+
+
 def error(model, values, last=None, **settings):
     """The model's largest error over the peak, at some of the `last` pairs that it learned."""
     lag = settings.get("lag", 1)

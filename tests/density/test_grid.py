@@ -1,30 +1,24 @@
 import numpy as np
 import pytest
 
-from online_markov.density.grid.smooth import batch_sums, pair_sums
+from online_markov.density.grid.counts import bin_pairs
+from online_markov.density.grid.sums import TileSums
 from online_markov.density.grid.tiles import MARGIN, Tiles
 from online_markov.density.kernels import as_kernel
-from online_markov.density.tally import ENTRY, TALLY, bin_entries
+from online_markov.density.tally import TALLY
 
 X, Y = 20 * np.random.default_rng(0).standard_normal((2, 30))
 
 
 def binned(cell):
-    tiles, tally, entries = (
-        Tiles(0.0, np.array(cell, float), 200),
-        np.zeros(1, TALLY),
-        np.zeros(len(X), ENTRY),
-    )
-    tally["low"], tally["high"] = -np.inf, np.inf
-    entries["x"], entries["y"], entries["weight"] = X, Y, 1.0
-    assert bin_entries(tally, tiles.arrays, entries) == len(X)
+    tiles = Tiles(0.0, np.array(cell, float), 200)
+    assert bin_pairs(tiles.arrays, np.array([X, Y, np.ones(len(X)), np.zeros(len(X))]), 0) == len(X)
     return tiles
 
 
-def densities(tiles, h=8.0):
-    taps_x, taps_y = map(as_kernel("gaussian").taps, h / tiles.cell)
-    joint = pair_sums(tiles.arrays, X, Y, taps_x, taps_y) / tiles.cell.prod()
-    return np.r_[joint, batch_sums(tiles.arrays, X, taps_x).sum(axis=1) / tiles.cell[0]]
+def densities(tiles):
+    sums = TileSums(np.zeros(1, TALLY), tiles, as_kernel("gaussian"), (8.0, 8.0))
+    return np.r_[sums.of_pairs(X[:, None], Y), sums.of_states(X[:, None])]
 
 
 @pytest.mark.parametrize(("axis", "wider"), [(0, (2, 1)), (1, (1, 2))])

@@ -136,10 +136,26 @@ def test_the_markov_check_has_its_size_and_power():
     assert rejected(lambda seed: processes.ar((0.5, 0.15), 5_000, seed), 20) >= 0.9
 
 
-def test_the_markov_check_on_awkward_feeds():
-    values = processes.ar((0.5, 0.3), 1_000)
-    assert check_markov(replaced(replaced(values, 5, 1.7e308), slice(None, None, 50), np.nan)).p_value < 1e-6
-    assert check_markov(values * 2.0**-900) == check_markov(values)
-    assert check_markov(np.ones(300)).p_value == check_markov(np.arange(300) % 2).p_value == 1
-    with pytest.raises(ValueError, match="200"):
-        check_markov([1.0, 2.0])
+@pytest.mark.slow
+def test_the_markov_check_finds_the_order():
+    def passes(values):
+        return [check_markov(values, order).p_value > 0.01 for order in (1, 2, 3)]
+
+    assert passes(processes.second_order(5_000)) == [False, True, True]
+    assert passes(processes.ar((1.9, -0.95), 5_000)) == [False, True, True]
+    assert passes(processes.ar((0.5, 0.1, 0.15), 5_000)) == [False, False, True]
+    p_values = [check_markov(processes.second_order(1_000, seed), 2).p_value for seed in range(60)]
+    assert stats.kstest(p_values, "uniform").pvalue > 0.01
+    with pytest.raises(ValueError, match="order"):
+        check_markov(processes.second_order(1_000), 4)
+
+
+@pytest.mark.parametrize("order", [1, 2])
+def test_the_markov_check_on_awkward_feeds(order):
+    values = processes.ar((0.2, 0.3, 0.3), 1_000)
+    damaged = replaced(replaced(values, 5, 1.7e308), slice(None, None, 50), np.nan)
+    assert check_markov(damaged, order).p_value < 1e-6
+    assert check_markov(values * 2.0**-900, order) == check_markov(values, order)
+    assert check_markov(np.ones(500), order).p_value == check_markov(np.arange(500) % 2, order).p_value == 1
+    with pytest.raises(ValueError, match=f"{200 * order} runs"):
+        check_markov([1.0, 2.0], order)

@@ -12,7 +12,15 @@ from tests.river_checks import check_estimator
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("model", [TransitionDensity(on="V1"), Lag(on="gallup")])
+@pytest.mark.parametrize(
+    "model",
+    [
+        TransitionDensity(),
+        TransitionDensity(on="V1"),
+        TransitionDensity(on="V1", given="V2", lag=1),
+        Lag(on="gallup"),
+    ],
+)
 def test_rivers_checks(model):
     check_estimator(model)
 
@@ -29,6 +37,15 @@ def test_explicit_pairs_give_the_same_scores_as_implicit_ones():
     first = scores(pipeline, rows[:20])
     found = np.r_[first, scores(pickle.loads(pickle.dumps(pipeline)), rows[20:])]
     assert np.array_equal(found, scores(TransitionDensity(on="v"), rows))
+
+
+def test_a_pipeline_gives_the_distribution_of_its_next_reading():
+    values = processes.ar((0.5, 0.3), 200)
+    pipeline = Lag(on="v", lag=[1, 2]) | TransitionDensity(on="v", given=["v_lag1", "v_lag2"])
+    found = scores(pipeline, [{"v": x} for x in values])
+    plain = TransitionDensity(lag=[1, 2])
+    assert np.array_equal(found, scores(plain, values))
+    assert pipeline.predict_one({}).interval() == plain.predict_one().interval()
 
 
 def test_given_may_be_another_quantity():

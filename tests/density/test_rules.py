@@ -22,6 +22,10 @@ SETTINGS = st.sampled_from(
         {"bandwidth": PowerSchedule(1, 0.3)},
         {"bounds": (-3, 3), "grid_size": 32},
         {"lag": 3, "kernel": "epanechnikov"},
+        {"bounds": (0, None)},
+        {"lag": [1, 2]},
+        {"lag": [3, 1, 2], "half_life": 5, "bounds": (-3, 3)},
+        {"lag": [1, 2], "bandwidth": PowerSchedule(1, 0.2), "kernel": "biweight"},
     ]
 )
 STREAMS = st.lists(st.one_of(st.floats(-3, 3), st.sampled_from([0.0, 1.0, None]), st.floats()), max_size=40)
@@ -39,7 +43,15 @@ def test_chunks_and_resuming_change_nothing(values, settings, cut):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "settings", [{}, {"half_life": 700}, {"max_memory": 600_000}, {"bandwidth": lambda n: n**-0.2}]
+    "settings",
+    [
+        {},
+        {"half_life": 700},
+        {"max_memory": 600_000},
+        {"bandwidth": lambda n: n**-0.2},
+        {"lag": [1, 2], "max_memory": 10**6},
+        {"lag": [1, 2, 3], "half_life": 700},
+    ],
 )
 def test_chunks_and_resuming_change_nothing_through_regridding(settings):
     values = np.cumsum(processes.ar(0.0, 40_000)) / 20
@@ -52,13 +64,23 @@ def test_chunks_and_resuming_change_nothing_through_regridding(settings):
     assert model.to_bytes() == learned(values, **settings).to_bytes()
 
 
+@given(STREAMS, STREAMS, SETTINGS)
+def test_score_many_is_score_one_and_advance_one(past, values, settings):
+    model = learned(past, **settings)
+    many = model.score_many(values)
+    for x, score in zip(values, many, strict=True):
+        assert model.score_one(x) == score
+        model.advance_one(x)
+
+
 @given(STREAMS, SETTINGS)
 def test_queries_change_nothing(values, settings):
     model = learned(values, **settings)
     before = model.to_bytes()
-    model.score_one(1.0), model.predict_one().interval(), model.transition(0.0, [1.0, 1e300])
-    model.marginal_interval(0.0), model.joint_interval(0.0, 1.0), model.transition_interval(0.0, 1.0)
-    model.conditional_mean(0.0), model.transition_standard_error(0.0, 1.0)
+    x = np.zeros(np.shape(model.lag))
+    model.score_one(1.0), model.score_many([1.0, 2.0]), model.predict_one().interval()
+    model.transition(x, [1.0, 1e300]), model.conditional_mean(x), model.transition_standard_error(x, 1.0)
+    model.marginal_interval(x), model.joint_interval(x, 1.0), model.transition_interval(x, 1.0)
     TransitionDensity(**settings).merge(model)
     assert model.to_bytes() == before
 
@@ -82,7 +104,9 @@ def test_units_and_offset_do_not_matter(exponent, offset):
 
 @given(STREAMS, SETTINGS, st.sampled_from([None, 0.0, 1e6, math.nan]))
 def test_predictions_are_proper_distributions(values, settings, x):
-    forecast, shares = learned(values, **settings).predict_one(x), np.linspace(0.01, 0.99, 9)
+    model = learned(values, **settings)
+    forecast = model.predict_one(x if x is None else np.full(np.shape(model.lag), x).tolist())
+    shares = np.linspace(0.01, 0.99, 9)
     points = forecast.ppf(shares)
     assert (points[1:] >= points[:-1]).all()
     assert np.isfinite([*forecast.logpdf(points), forecast.mean]).all()
@@ -141,8 +165,10 @@ def test_containers(box):
     values = [1.0, 2.5, math.nan, 0.0, 3.0]
     expected = learned(np.array(values)).to_bytes()
     assert learned(box(values)).to_bytes() == expected
+    rows = TransitionDensity()
+    assert np.array_equal(scores(rows, [{"v": x} for x in box(values)]), scores(TransitionDensity(), values))
     for frame in (pd.DataFrame, pl.DataFrame):
-        assert learned(frame({"v": values})).to_bytes() == expected
+        assert learned(frame({"v": values})).to_bytes() == rows.to_bytes()
 
 
 @pytest.mark.parametrize(
@@ -191,6 +217,13 @@ def test_a_bandwidth_function_that_fails_changes_nothing():
         ({"grid_size": 64}, "needs bounds"),
         ({"half_life": 0.5}, "half_life"),
         ({"lag": 1.5}, "lag"),
+        ({"lag": [1, 1]}, "different lags"),
+        ({"lag": [1, 2, 3, 4]}, "at most 3"),
+        ({"on": "y", "given": ["a", "b"], "lag": [1, 2]}, "at most 3"),
+        ({"on": "y", "given": ["a", "y"]}, "other than"),
+        ({"lag": [1, 2], "bandwidth": (1, 1)}, "3 axes"),
+        ({"lag": [1, 2], "bandwidth": PowerSchedule(1, 0.4)}, "below 1/3"),
+        ({"lag": [1, 2], "bounds": (0, 1), "grid_size": 64}, "one value"),
         ({"given": "a"}, "on="),
         ({"on": ["a", "b"]}, "one feature"),
         ({"max_memory": 1_000}, "max_memory"),
@@ -199,3 +232,12 @@ def test_a_bandwidth_function_that_fails_changes_nothing():
 def test_bad_settings_are_named(settings, message):
     with pytest.raises((TypeError, ValueError), match=message):
         TransitionDensity(**settings)
+
+
+@pytest.mark.parametrize("name", TransitionDensity()._get_params())
+def test_a_setting_cannot_be_assigned(name):
+    model = learned(VALUES)
+    before = model.to_bytes()
+    with pytest.raises(AttributeError, match=f"{name} is fixed.*clone"):
+        setattr(model, name, 2)
+    assert model.to_bytes() == before

@@ -1,1 +1,1 @@
-"""Binning on a grid: the arithmetic that every estimator shares."""
+"""States of one value: pairs counted on a tiled lattice, and smoothed when they are read."""

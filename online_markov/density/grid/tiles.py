@@ -1,59 +1,87 @@
 """Pair counts on an unbounded lattice, held in square tiles that are made on first touch.
 
-Tile (row, column) starts at node (OWNED × row, OWNED × column). It overlaps the next tile by three nodes,
-so a pair's 4 × 4 block always fits in one tile, and a node's count is the sum over the tiles that hold it.
+Rows are nodes of the state x, and columns are nodes of the reading y. Tile (row, column) starts at node
+(OWNED × row, OWNED × column). It overlaps the next tile by three nodes, so the 4 × 4 block that a pair is
+spread over always fits in one tile, and a node's count is the sum over the tiles that hold it.
 
-Each row of tiles also has a margin tile, which counts x alone. Its columns are not nodes: they split the
-count into batches of time, and the last holds the part of the total whose x' is in no tile.
+Each row of tiles also has a margin tile, which counts x alone. Its columns are not nodes. They split the
+count into batches of time, and the last, LOST, holds the part of the total whose y is in no tile.
 """
 
-from typing import Self
+import math
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from online_markov._core.jit import Record, compiled, inlined, layout
-from online_markov._core.spline import weights
-from online_markov.density.grid.vectors import ROW, add_block
+from online_markov._core import spline
+from online_markov._core.jit import compiled_short, inlined, layout
+from online_markov.density.grid.vectors import ROW_LENGTH
+from online_markov.density.tally import BATCHES, large_zeros
 
-SIDE = ROW  # OWNED + 3, rounded up to whole vectors
-OWNED = 16
+_OWNED_BITS = 4
+OWNED = 1 << _OWNED_BITS
+SIDE = ROW_LENGTH  # OWNED + 3, rounded up to whole vectors
 AREA = SIDE * SIDE
-BATCHES = LOST = SIDE - 1
-MARGIN = 2**62 + 123_456_789  # the column of a margin tile
-REACH = 2**60  # nodes on either side of the origin
-TILE_BYTES = 8 * AREA + 100  # with its key and its share of the index
+LOST = BATCHES
+MARGIN = 2**62 + 123_456_789  # the column number of a margin tile, which no reading can reach
+REACH = 2**60  # nodes on either side of the origin, so that sums of node numbers cannot overflow
+TILE_BYTES = 8 * AREA + 100  # with its key and its share of the hash table
 
-# Halving the resolution is exact. Doubling it inverts that filter, up to the seventh moment.
+_HASH_TABLE_SLACK = 4  # places for each tile, so that linear probing is short
+# Multiplicative hashing, of the low bits of a key so that nothing overflows.
+_KEY_BITS = 0xFFFFFFF
+_ROW_MULTIPLIER = 0x9E3779B1
+_COLUMN_MULTIPLIER = 0x6A09E667
+_HASH_SHIFT = 14
+
+# The two-scale relation of the cubic B-spline, which doubles the cells exactly.
 _COARSEN = np.array([1, 4, 6, 4, 1]) / 8
+# Halving the cells cannot be exact. This filter inverts the one above up to the seventh moment.
 _REFINE = np.array([-5, 32, -68, 0, 210, 0, -68, 32, -5]) / 128
 
 _LATTICE = layout(used="i8", origin="f8", cell=("f8", 2), per_cell=("f8", 2))
 
-Arrays = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # lattice, hash index, keys, flat counts
+
+class TileArrays(NamedTuple):
+    """Tiles as compiled code takes them. A tile's slot is its position in `keys` and `counts`."""
+
+    lattice: np.ndarray
+    slots: np.ndarray  # a hash table from (row, column) to slot, with -1 in free places
+    keys: np.ndarray  # the row and column of the tile in each slot
+    counts: np.ndarray  # flat, AREA for each slot
 
 
 class Tiles:
     """A pool of tiles with room for `capacity`. Node i of an axis lies at origin + i × that axis's cell."""
 
     def __init__(self, origin: float, cell: np.ndarray, capacity: int) -> None:
-        lattice = np.array([(0, origin, cell, 1 / cell)], _LATTICE)
-        index = np.full(1 << (4 * capacity - 1).bit_length(), -1, np.int32)
-        counts = np.zeros((capacity, AREA)).reshape(-1)
-        self.arrays: Arrays = lattice, index, np.zeros((capacity, 2), np.int64), counts
-        self.origin, self.cell, self.capacity = origin, cell, capacity
+        self.origin = origin
+        self.cell = cell
+        self.capacity = capacity
+        self.arrays = TileArrays(
+            np.array([(0, origin, cell, 1 / cell)], _LATTICE),
+            np.full(1 << (_HASH_TABLE_SLACK * capacity - 1).bit_length(), -1, np.int32),
+            np.zeros((capacity, 2), np.int64),
+            large_zeros(capacity * AREA),
+        )
 
     def __len__(self) -> int:
-        return int(self.arrays[0]["used"][0])
+        return int(self.arrays.lattice["used"][0])
 
     @property
     def keys(self) -> np.ndarray:
         """The row and column of each tile in use."""
-        return self.arrays[2][: len(self)]
+        return self.arrays.keys[: len(self)]
 
     @property
     def counts(self) -> np.ndarray:
         """The counts of each tile in use, as a view."""
-        return self.arrays[3].reshape(-1, SIDE, SIDE)[: len(self)]
+        return self.arrays.counts.reshape(-1, SIDE, SIDE)[: len(self)]
+
+    @property
+    def is_margin(self) -> np.ndarray:
+        """Which of the tiles in use are margins."""
+        return self.keys[:, 1] == MARGIN
 
     def add(self, keys: np.ndarray, counts: np.ndarray) -> Self:
         """Add tiles of the same lattice. There must be room."""
@@ -67,20 +95,21 @@ class Tiles:
         return np.isin(places, places[marked, None] + around)
 
     def resized(self, capacity: int) -> "Tiles":
+        """A copy with room for `capacity` tiles."""
         return Tiles(self.origin, self.cell, capacity).add(self.keys, self.counts)
 
-    def without(self, doomed: np.ndarray) -> "Tiles":
+    def without(self, marked: np.ndarray) -> "Tiles":
         """A copy that lacks the marked tiles. A margin stays while its row has a tile, and notes the loss."""
-        keys, counts = self.keys, self.counts
-        margin = keys[:, 1] == MARGIN
-        stays = ~doomed | margin & np.isin(keys[:, 0], keys[~doomed, 0])
-        rest = Tiles(self.origin, self.cell, self.capacity).add(keys[stays], counts[stays])
-        margins = rest.keys[:, 1] == MARGIN
-        slot_of = dict(zip(rest.keys[margins, 0].tolist(), np.flatnonzero(margins), strict=True))
+        rows = self.keys[:, 0]
+        stays = ~marked | self.is_margin & np.isin(rows, rows[~marked])
+        rest = Tiles(self.origin, self.cell, self.capacity).add(self.keys[stays], self.counts[stays])
+        margin_of = dict(
+            zip(rest.keys[rest.is_margin, 0].tolist(), np.flatnonzero(rest.is_margin), strict=True)
+        )
         lost = rest.counts[:, :, LOST]
-        for row, sums in zip(keys[~stays, 0].tolist(), counts[~stays].sum(axis=2), strict=True):
-            if row in slot_of:
-                lost[slot_of[row]] += sums
+        for row, sums in zip(rows[~stays].tolist(), self.counts[~stays].sum(axis=2), strict=True):
+            if row in margin_of:
+                lost[margin_of[row]] += sums
         return rest
 
     def coarsened(self, axis: int) -> "Tiles":
@@ -91,116 +120,131 @@ class Tiles:
 
     def refined(self, axis: int, capacity: int) -> "Tiles | None":
         """The same counts, with cells half as wide along one axis. None if they need more tiles."""
-        far = (np.abs(self.keys[:, axis]) > REACH // (2 * OWNED) - 4) & (self.keys[:, axis] != MARGIN)
-        source = self.without(far) if far.any() else self
+        numbers = self.keys[:, axis]
+        leaves_reach = (np.abs(numbers) > REACH // (2 * OWNED) - 4) & (numbers != MARGIN)
+        source = self.without(leaves_reach) if leaves_reach.any() else self
         result = Tiles(self.origin, self.cell / np.where(np.arange(2) == axis, 2, 1), capacity)
         return result if _resample(source.arrays, result.arrays, axis, _REFINE, True) else None
 
 
 @inlined
-def locate(lattice: Record, axis: int, value: float) -> tuple[bool, int, float]:
-    """Whether a value is within reach, the first of its four nodes, and its offset past the second."""
-    position = (value - lattice.origin) * lattice.per_cell[axis]
+def locate(position: float) -> tuple[bool, int, float]:
+    """Whether a position in cells is in reach, the first of its four nodes, and its offset past the next."""
     if not abs(position) < REACH:
         return False, 0, 0.0
-    node = np.floor(position)
-    return True, int(node) - 1, position - node
+    node = math.floor(position)
+    return True, node - 1, position - node
+
+
+@inlined
+def locate_on(tiles: TileArrays, axis: int, value: float) -> tuple[bool, int, float]:
+    """`locate` for a value on one axis of the lattice."""
+    lattice = tiles.lattice[0]
+    return locate((value - lattice.origin) * lattice.per_cell[axis])
 
 
 @inlined
 def tile_of(node: int) -> tuple[int, int]:
     """divmod(node, OWNED), as two instructions."""
-    return node >> 4, node & 15
+    return node >> _OWNED_BITS, node & (OWNED - 1)
 
 
+# Indices are cast to unsigned in the hottest loops, which spares numba's test for a negative one.
 @inlined
-def probe(tiles: Arrays, row: int, column: int) -> int:
-    """The place in the index that holds a tile's slot, or -1 there if the tile does not exist."""
-    _, index, keys, _ = tiles
-    mask = len(index) - 1
-    at = ((row & 0xFFFFFFF) * 0x9E3779B1 + (column & 0xFFFFFFF) * 0x6A09E667) >> 14 & mask
-    while True:  # the index is at most a quarter full
-        slot = index[np.uint64(at)]
-        if slot < 0 or (keys[np.uint64(slot), 0] == row and keys[np.uint64(slot), 1] == column):
+def probe(tiles: TileArrays, row: int, column: int) -> int:
+    """The place in the hash table that holds a tile's slot, or the free place where it would go."""
+    mask = len(tiles.slots) - 1
+    at = (
+        (row & _KEY_BITS) * _ROW_MULTIPLIER + (column & _KEY_BITS) * _COLUMN_MULTIPLIER
+    ) >> _HASH_SHIFT & mask
+    while True:
+        slot = tiles.slots[np.uint64(at)]
+        if slot < 0 or (tiles.keys[np.uint64(slot), 0] == row and tiles.keys[np.uint64(slot), 1] == column):
             return at
         at = (at + 1) & mask
 
 
 @inlined
-def claim(tiles: Arrays, row: int, column: int) -> int:
+def claim(tiles: TileArrays, row: int, column: int) -> int:
     """The slot of a tile, which is made if need be. -1 if the pool is full."""
-    lattice, index, keys, _ = tiles
     at = np.uint64(probe(tiles, row, column))
-    slot = lattice[0].used
-    if index[at] < 0 and slot < len(keys):
-        keys[slot, 0], keys[slot, 1] = row, column
-        index[at] = slot
-        lattice[0].used = slot + 1
-    return int(index[at])
+    free_slot = tiles.lattice[0].used
+    if tiles.slots[at] < 0 and free_slot < len(tiles.keys):
+        tiles.keys[free_slot, 0] = row
+        tiles.keys[free_slot, 1] = column
+        tiles.slots[at] = free_slot
+        tiles.lattice[0].used = free_slot + 1
+    return int(tiles.slots[at])
 
 
 @inlined
-def crowded(tiles: Arrays) -> bool:
-    """Whether the next pair might find no room."""
-    return tiles[0][0].used + 2 > len(tiles[2])
+def is_full(tiles: TileArrays) -> bool:
+    """Whether the next pair might find no room for its tile and its margin."""
+    return tiles.lattice[0].used + 2 > len(tiles.keys)
 
 
 @inlined
-def bin_pair(tiles: Arrays, x: float, y: float, mass: float, batch: int) -> None:
-    """Count one pair. If y is NaN or out of reach it counts in the margin alone; if x is, nowhere."""
-    lattice, counts = tiles[0][0], tiles[3]
-    reached, node, offset = locate(lattice, 0, x)
-    row, line = tile_of(node)
-    margin = claim(tiles, row, MARGIN) if reached else -1
+def bin_pair(tiles: TileArrays, x: float, y: float, weight: float, batch: int) -> None:
+    """Count one pair. If y is out of reach it counts in the margin alone, and if x is, nowhere."""
+    in_reach, node, offset = locate_on(tiles, 0, x)
+    row, first_line = tile_of(node)
+    margin = claim(tiles, row, MARGIN) if in_reach else -1
     if margin < 0:
         return
-    across = weights(offset)
-    reached, node, offset = locate(lattice, 1, y)
+    x_shares = spline.weights(offset)
+    in_reach, node, offset = locate_on(tiles, 1, y)
     column, place = tile_of(node)
-    slot = claim(tiles, row, column) if reached else -1
+    slot = claim(tiles, row, column) if in_reach else -1
     if slot >= 0:
-        add_block(counts, slot * AREA + line * SIDE + place, across, weights(offset), mass)
+        at = slot * AREA + first_line * SIDE + place
+        spline.add_pair(tiles.counts, at, SIDE, x_shares, spline.weights(offset), weight)
     for i in range(4):
-        start = margin * AREA + (line + i) * SIDE
-        counts[np.uint64(start + batch)] += mass * across[i]
+        line = margin * AREA + (first_line + i) * SIDE
+        tiles.counts[np.uint64(line + batch)] += weight * x_shares[i]
         if slot < 0:
-            counts[start + LOST] += mass * across[i]
+            tiles.counts[line + LOST] += weight * x_shares[i]
 
 
-@compiled
-def _add(tiles: Arrays, keys: np.ndarray, counts: np.ndarray) -> None:
+@compiled_short
+def _add(tiles: TileArrays, keys: np.ndarray, counts: np.ndarray) -> None:
     for i in range(len(keys)):
         slot = claim(tiles, keys[i, 0], keys[i, 1])
         for k in range(AREA if slot >= 0 else 0):
-            tiles[3][np.uint64(slot * AREA + k)] += counts[np.uint64(i * AREA + k)]
+            tiles.counts[np.uint64(slot * AREA + k)] += counts[np.uint64(i * AREA + k)]
 
 
-@compiled
-def _resample(source: Arrays, target: Arrays, axis: int, taps: np.ndarray, finer: bool) -> bool:
-    """Share each node of an axis among the nodes around it on a lattice twice as fine, or as coarse."""
-    keys, counts, result = source[2], source[3], target[3]
-    step, other = (SIDE, 1) if axis == 0 else (1, SIDE)
-    cells = np.empty(SIDE)
-    for slot in range(source[0][0].used):
-        row, column = keys[slot, 0], keys[slot, 1]
-        copied, last_key, into = axis == 1 and column == MARGIN, -MARGIN, 0
+@compiled_short
+def _resample(source: TileArrays, target: TileArrays, axis: int, taps: np.ndarray, finer: bool) -> bool:
+    """Share each node of an axis among the nodes around it on a lattice twice as fine, or twice as coarse.
+
+    False if the target runs out of room.
+    """
+    along = SIDE if axis == 0 else 1  # the stride along the axis,
+    across = 1 if axis == 0 else SIDE  # and across it
+    for slot in range(source.lattice[0].used):
+        row = source.keys[slot, 0]
+        column = source.keys[slot, 1]
+        is_copied = axis == 1 and column == MARGIN  # its columns are batches, not nodes
         for i in range(SIDE):
-            filled = False
+            line = slot * AREA + i * along
+            is_empty = True
             for j in range(SIDE):
-                cells[j] = counts[np.uint64(slot * AREA + i * step + j * other)]
-                filled |= cells[j] != 0.0
-            for k in range(0 if not filled else 1 if copied else len(taps)):
-                key, place, share = column, i, 1.0
-                if not copied:
-                    node = (keys[slot, axis] * OWNED + i) * (2 if finer else 1) + k - len(taps) // 2
-                    if taps[k] == 0 or (not finer and node & 1):
-                        continue
-                    (key, place), share = tile_of(node if finer else node >> 1), taps[k]
-                if key != last_key:
-                    last_key = key
-                    into = claim(target, key if axis == 0 else row, column if axis == 0 else key)
+                is_empty &= source.counts[np.uint64(line + j * across)] == 0.0
+            for k in range(0 if is_empty else 1 if is_copied else len(taps)):
+                node = (source.keys[slot, axis] * OWNED + i) * (2 if finer else 1) if not is_copied else 0
+                node += k - len(taps) // 2
+                if is_copied:
+                    number, place = column, i
+                elif taps[k] != 0 and (finer or node & 1 == 0):
+                    number, place = tile_of(node if finer else node >> 1)
+                else:
+                    continue
+                into = claim(target, number if axis == 0 else row, column if axis == 0 else number)
                 if into < 0:
                     return False
+                share = 1.0 if is_copied else taps[k]
+                new_line = into * AREA + place * along
                 for j in range(SIDE):
-                    result[np.uint64(into * AREA + place * step + j * other)] += share * cells[j]
+                    count = source.counts[np.uint64(line + j * across)]
+                    target.counts[np.uint64(new_line + j * across)] += share * count
     return True
