@@ -20,7 +20,7 @@ _DURATION = re.compile(rf"(\d{{1,12}}(?:\.\d{{1,12}})?)? ?({'|'.join(_SECONDS)})
 def as_reading(value: Any, name: str = "a reading") -> float:
     """One number. None, NaN and ±inf are missing."""
     if type(value) is not float:
-        if _is_blank(value):
+        if is_blank(value):
             return math.nan
         if not isinstance(value, numbers.Real | np.bool_ | decimal.Decimal) or isinstance(
             value, np.timedelta64
@@ -35,7 +35,7 @@ def as_reading(value: Any, name: str = "a reading") -> float:
 
 def as_readings(values: Any, name: str = "readings") -> np.ndarray:
     """A list, array or series as a contiguous float array. ±inf stay, so test with `isfinite`."""
-    array = _as_column(values, name)
+    array = as_column(values, name)
     if array.dtype.kind in "fiub":
         return np.require(array, np.float64, ["C", "A", "W"])
     cells = array if array.dtype.kind in "OmM" else values  # numpy turns [1, "a"] into two strings
@@ -63,7 +63,7 @@ def as_time(t: Any) -> float:
     if isinstance(t, np.datetime64):
         return float(_from_datetime64(t))
     if isinstance(t, dt.date):
-        if _is_blank(t):
+        if is_blank(t):
             return math.nan
         if not isinstance(t, dt.datetime):
             t = dt.datetime.combine(t, dt.time())
@@ -89,7 +89,7 @@ def as_times(t: Any, length: int) -> np.ndarray:
         return np.full(length, np.nan)
     if getattr(getattr(t, "dtype", None), "tz", None) is not None:  # pandas would hand over one object a row
         t = t.to_numpy("datetime64[us]")
-    array = _as_column(t, "times")
+    array = as_column(t, "times")
     if len(array) != length:
         raise ValueError(f"there are {length} readings but {len(array)} times")
     if array.dtype.kind == "M":
@@ -113,11 +113,13 @@ def as_duration(span: Any, name: str = "a duration") -> float:
     return seconds
 
 
-def _is_blank(value: Any) -> bool:
+def is_blank(value: Any) -> bool:
+    """Whether a value is None, or one of the markers that pandas and numpy have for a missing one."""
     return value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant")
 
 
-def _as_column(values: Any, name: str) -> np.ndarray:
+def as_column(values: Any, name: str) -> np.ndarray:
+    """A list, array or series as a one-dimensional array of any type."""
     array = np.asarray(values.tolist() if isinstance(values, np.ma.MaskedArray) else values)
     if array.ndim != 1:
         got = f"an array of shape {array.shape}" if array.ndim else reprlib.repr(values)

@@ -43,6 +43,11 @@ def compiled_short(function: F) -> F:
     return _cached(function, _nrt=False)
 
 
+def compiled_step(function: F) -> F:
+    """Like `compiled_short`, but it releases the GIL, since it is also called on long runs of readings."""
+    return _cached(function, _nrt=False, nogil=True)
+
+
 def inner(function: F) -> F:
     """Compile a function into its compiled callers. It may not allocate. From Python it runs as written."""
     return cast(F, register_jitable(_nrt=False, **_OPTIONS)(function))

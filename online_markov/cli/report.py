@@ -86,7 +86,7 @@ def _require_page_path(out: Path, file: str) -> None:
 def _rules(detector: "MarkovDetector") -> "Rules":
     from online_markov.plot.report.chance import Rules
 
-    return Rules(detector.threshold, detector.direction, detector.min_deviation)
+    return Rules(detector.threshold, detector.direction, detector.min_deviation)  # type: ignore[arg-type]
 
 
 def _about(log: "Log", settings: options.Settings) -> "About":

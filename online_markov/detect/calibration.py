@@ -1,8 +1,8 @@
-"""From pooled evidence to a p-value, by tracking the evidence's own quantiles.
+"""From evidence to a p-value.
 
-Each quantile is the one before plus a gap, and each gap is nudged up by a reading above its quantile and
-down by one below, until the share above is right. A reading counts the same however far above it is, so a
-fault hardly stretches the tail. The gaps start from those of healthy simulated feeds.
+The bulk of the evidence's law is the feed's own, read from a histogram. Its far tail is not: there, faults
+would outnumber chance and use up the budget. So the evidence that has a p-value of 1e-4 is a constant of the
+head, moved only by the bulk. The logarithm of the p-value runs in straight lines between these knots.
 """
 
 import math
@@ -11,60 +11,84 @@ import numpy as np
 
 from online_markov._core.jit import Record, inner, layout
 
-SHARES = np.array([0.9, 0.5, 0.1, 1e-2, 1e-3, 1e-4, 1e-5])
-FIRST_GAPS = np.array([0.45, 0.40, 0.70, 0.90, 0.80, 0.74, 0.80])
-NATS = -np.log(SHARES)
-COUNT = len(SHARES)
-# Readings' worth of trust in the first gaps, and the most readings that a gap remembers.
-TRUST = 8_000 + 150 / SHARES
-MEMORY = 20_000 + 400 / SHARES
-USUAL = 5  # the index of 1e-4, the default rate
-SHORT_BURST, LONGEST_BURST = 10, 48  # readings of a burst that count in full, and at all
+SHARES = np.array([0.9, 0.5, 0.1, 1e-2, 1e-3, 1e-4, 1e-5])  # of healthy readings above each knot
+# The knots of a typical feed, which a young model starts from. docs/detector.md says how they were set.
+TYPICAL = np.array([-13.5, -12.0, -9.5, -6.0, -2.0, 1.8, 7.0])
+BULK = 2  # the knot that moves the tail
+OWN = 5  # the first knots, which are the feed's own quantiles
+_NATS = -np.log(SHARES)
+_PULL = 0.7  # of the bulk's departure from the typical, which the tail follows
+_MOST_PULL = 3.0
+_TRUST = 200 + 2 / SHARES[:OWN]  # readings' worth of belief in each typical knot
+_LEAST_GAP = 0.05  # between two knots of the bulk
+_LEAST_TAIL_GAP = 1.0  # between the last of those and the tail
+
+_BINS = 128
+_LOWEST = -24.0  # evidence at the first bin's lower edge
+_BIN_WIDTH = 0.25
+_HALF_LIFE = 20_000.0  # readings
+_REFRESH_EVERY = 64  # readings
+_LONGEST_BURST = 8  # readings of a burst that are counted; the rest are taken for a fault
+_BURST_END = 0.02  # the p-value above which a burst is over
 
 CALIBRATION = layout(
-    gaps=("f8", COUNT),
-    surplus="f8",  # recent bursts above the usual quantile, beyond twice what is due
-    burst="i8",  # very odd readings since the last ordinary one
+    knots=("f8", len(SHARES)),
+    histogram=("f4", _BINS),
     count="i8",
+    burst="i8",  # rare readings since the last ordinary one
 )
 
 
 @inner
 def p_value(calibration: Record, evidence: float) -> float:
-    """Its logarithm runs in straight lines between the quantiles, and on beyond the last."""
-    below = passed = 0.0
-    for k in range(COUNT):
-        gap = calibration.gaps[k]
-        if evidence <= below + gap or k == COUNT - 1:
-            return math.exp(-min(passed + (evidence - below) / gap * (NATS[k] - passed), 700.0))
-        below, passed = below + gap, NATS[k]
-    return 1.0
+    """The share of healthy readings whose evidence is at least this high."""
+    knots, k = calibration.knots, 1
+    while k < len(SHARES) - 1 and evidence > knots[k]:
+        k += 1
+    along = (evidence - knots[k - 1]) / (knots[k] - knots[k - 1])
+    return math.exp(-min(max(_NATS[k - 1] + along * (_NATS[k] - _NATS[k - 1]), 0.0), 700.0))
 
 
 @inner
-def learn(calibration: Record, evidence: float) -> None:
+def evidence_at(calibration: Record, p: float) -> float:
+    """The inverse of `p_value`."""
+    knots, k, nats = calibration.knots, 1, -math.log(max(p, 1e-300))
+    while k < len(SHARES) - 1 and nats > _NATS[k]:
+        k += 1
+    return knots[k - 1] + (nats - _NATS[k - 1]) / (_NATS[k] - _NATS[k - 1]) * (knots[k] - knots[k - 1])
+
+
+@inner
+def learn(calibration: Record, evidence: float, p: float) -> None:
+    """Count a reading's evidence, whose p-value was `p`."""
+    calibration.burst = 0 if p > _BURST_END else calibration.burst + (p <= SHARES[OWN - 1])
+    if calibration.burst > _LONGEST_BURST:
+        return
+    place = (evidence - _LOWEST) / _BIN_WIDTH
+    calibration.histogram[int(min(place, _BINS - 1)) if place > 0 else 0] += 1
     calibration.count += 1
-    # A fault must not desensitise the tail, so a burst counts only for as long as chance could explain.
-    share, longest = p_value(calibration, evidence), min(1 + calibration.count // 4_000, LONGEST_BURST)
-    calibration.burst = calibration.burst + (share <= 1e-4) if share <= 0.1 else 0
-    limit = 0.05 if calibration.burst > longest else 0.0
-    quantile = 0.0
-    for k in range(COUNT):
-        quantile += calibration.gaps[k]
-        if SHARES[k] >= limit:
-            above = evidence > quantile
-            push = (above / SHARES[k] - 1) / min(TRUST[k] + calibration.count, MEMORY[k])
-            if SHARES[k] < 0.05 and calibration.burst > SHORT_BURST:
-                push *= SHORT_BURST / calibration.burst
-            if k == USUAL and calibration.burst <= 3:
-                # A surplus of bursts shows a feed unlike the simulated ones, so this gap must move faster.
-                push *= 1 + max(calibration.surplus - 2, 0.0) * (calibration.count < TRUST[k])
-                calibration.surplus = min(max(calibration.surplus + above - 2 * SHARES[k], 0.0), 8.0)
-            gap = calibration.gaps[k] * (1 + push)
-            calibration.gaps[k] = min(max(gap, 0.3 * FIRST_GAPS[k]), 30 * FIRST_GAPS[k])
+    if calibration.count % _REFRESH_EVERY == 0:
+        _refresh(calibration)
 
 
 @inner
-def among(evidence: float, channels: int) -> float:
-    """The highest evidence of several channels, less what being the highest gives it by chance."""
-    return evidence if channels == 1 else evidence / (1 + 0.15 * math.log(channels))
+def _refresh(calibration: Record) -> None:
+    histogram, knots = calibration.histogram, calibration.knots
+    # A young model's evidence still falls as it learns, so its early counts fade faster.
+    kept = np.float32(0.5 ** (_REFRESH_EVERY / min(calibration.count + 1_000, _HALF_LIFE)))
+    total = 0.0
+    for i in range(_BINS):
+        histogram[i] = histogram[i] * kept if histogram[i] > 1e-9 else np.float32(0.0)
+        total += histogram[i]
+    above, k = 0.0, OWN - 1
+    for i in range(_BINS - 1, -1, -1):
+        while k >= 0 and above + histogram[i] > SHARES[k] * total:
+            own = _LOWEST + _BIN_WIDTH * (i + 1 - (SHARES[k] * total - above) / histogram[i])
+            knots[k] = own + (TYPICAL[k] - own) * _TRUST[k] / (_TRUST[k] + calibration.count)
+            k -= 1
+        above += histogram[i]
+    pull = max(-_MOST_PULL, min(_MOST_PULL, _PULL * (knots[BULK] - TYPICAL[BULK])))
+    for k in range(OWN, len(SHARES)):
+        knots[k] = TYPICAL[k] + pull
+    for k in range(OWN - 1, -1, -1):
+        knots[k] = min(knots[k], knots[k + 1] - (_LEAST_TAIL_GAP if k == OWN - 1 else _LEAST_GAP))

@@ -4,27 +4,28 @@ import math
 from collections.abc import Iterator
 from typing import Any, Self
 
-from river import base
+from river import base, compose
 
 from online_markov.detect.detector import MarkovDetector
 from online_markov.detect.verdict import Verdict
 from online_markov.state import Saved, State, from_bytes, require
+
+_BELOW_FLAG = 0.99  # the highest score of a reading that is not flagged
 
 
 class AlarmFilter(base.AnomalyFilter, Saved):
     """Flags readings at the detector's false-alarm rate. In a pipeline, later steps do not learn them.
 
     The score is log(p-value) / log(rate), so 1 or more is flagged. What the detector's settings silence
-    stays below 1.
-
-    River's own filters keep flagged readings from the detector, which leaves a sequential model looking at
-    a stale past, and locks it out after a level shift. This one shows the detector every reading; the
-    detector itself keeps faults from becoming normal too soon.
+    stays below 1, and an alarm that a rule raises gets at least 1.
 
     Parameters
     ----------
     anomaly_detector
-        A `MarkovDetector`.
+        A `MarkovDetector`, or a pipeline of transformers that ends in one.
+    protect_anomaly_detector
+        The detector holds faults out of what it learns by itself, and adopts a change that lasts. With
+        True it learns no flagged reading at all, so a new level stays flagged for good.
 
     Attributes
     ----------
@@ -42,12 +43,14 @@ class AlarmFilter(base.AnomalyFilter, Saved):
     [False, True]
     """
 
-    anomaly_detector: MarkovDetector
-
-    def __init__(self, anomaly_detector: MarkovDetector) -> None:
-        if not isinstance(anomaly_detector, MarkovDetector):
-            raise TypeError(f"AlarmFilter needs a MarkovDetector, not {type(anomaly_detector).__name__}")
+    def __init__(self, anomaly_detector: Any, protect_anomaly_detector: bool = False) -> None:
         self.anomaly_detector = anomaly_detector
+        self.protect_anomaly_detector = bool(protect_anomaly_detector)
+        if not isinstance(self._parts[-1], MarkovDetector):
+            raise TypeError(
+                "AlarmFilter needs a MarkovDetector, or a pipeline that ends in one, "
+                f"not {type(self._parts[-1]).__name__}"
+            )
         self.verdict: Verdict | None = None
         self._learned: tuple[Any, Any, float] = (None, None, 0.0)
 
@@ -56,30 +59,72 @@ class AlarmFilter(base.AnomalyFilter, Saved):
         yield {"anomaly_detector": MarkovDetector()}
 
     def classify(self, score: float) -> bool:
+        """Whether a score from `score_one` flags its reading."""
         return score >= 1
 
     def score_one(self, x: Any, t: Any = None, **kwargs: Any) -> float:
+        """The score of a reading `x` at the time `t`. The model does not change."""
         # A pipeline scores a dict just after learning it, and means the reading it learned, not a repeat.
         given, contents, score = self._learned
         if isinstance(x, dict) and x is given and x == contents:
             return score
-        return self._score(self.anomaly_detector.judge_one(x, t))
+        *transformers, detector = self._parts
+        for transformer in transformers:
+            x = transformer.transform_one(x)
+        return self._score(detector.judge_one(x, t))
 
     def learn_one(self, x: Any, t: Any = None, **kwargs: Any) -> None:
-        self.verdict = self.anomaly_detector.update(x, t)
+        """Show the detector a reading `x` at the time `t`, and keep its `verdict`."""
+        *transformers, detector = self._parts
+        is_withheld = self.protect_anomaly_detector and self.classify(
+            self.score_one(dict(x) if isinstance(x, dict) else x, t)
+        )
+        reading = x
+        for transformer in transformers:
+            if not is_withheld:
+                transformer.learn_one(reading)
+            reading = transformer.transform_one(reading)
+        if is_withheld:
+            self.verdict = detector.judge_one(reading, t)
+            detector.advance_one(reading, t)
+        else:
+            self.verdict = detector.update(reading, t)
         self._learned = x, dict(x) if isinstance(x, dict) else None, self._score(self.verdict)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        if len(self._parts) == 1:
+            return super().__reduce__()
+        return type(self), (self.anomaly_detector, self.protect_anomaly_detector), {"verdict": self.verdict}
+
+    @property
+    def _parts(self) -> list[Any]:
+        """Any transformers, then the detector."""
+        model = self.anomaly_detector
+        return list(model.steps.values()) if isinstance(model, compose.Pipeline) else [model]
+
     def _score(self, verdict: Verdict) -> float:
-        if verdict.p_value == 1:
-            return 0.0
-        score = math.log(verdict.p_value) / math.log(self.anomaly_detector.threshold)
-        return score if verdict.incident else min(score, 0.99)
+        score = (
+            0.0 if verdict.p_value == 1 else math.log(verdict.p_value) / math.log(self._parts[-1].threshold)
+        )
+        if verdict.alarm or verdict.reason == "beyond limit":
+            return max(score, 1.0)
+        return score if verdict.incident else min(score, _BELOW_FLAG)
 
     def _state(self) -> State:
-        return {"detector": self.anomaly_detector.to_bytes()}
+        if len(self._parts) > 1:
+            raise TypeError(
+                "River's transformers can only be pickled: pickle this filter, or save its detector"
+            )
+        return {
+            "detector": self._parts[-1].to_bytes(),
+            "protect": self.protect_anomaly_detector,
+            "verdict": self.verdict and self.verdict._asdict(),
+        }
 
     @classmethod
     def _restore(cls, state: State, **functions: Any) -> Self:
         detector = from_bytes(state["detector"])
         require(isinstance(detector, MarkovDetector), "detector")
-        return cls(detector)
+        model = cls(detector, state["protect"])
+        model.verdict = None if state["verdict"] is None else Verdict(**state["verdict"])
+        return model

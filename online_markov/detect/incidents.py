@@ -1,46 +1,20 @@
-"""From odd readings to incidents: one alarm for each event, with a reason.
+"""From judged rows to incidents: one alarm for each event that the user wants to hear of."""
 
-An event is a run of odd readings. It becomes an incident once the user's settings let it raise an alarm.
-"""
+import math
 
 from online_markov._core.jit import Record, inner, layout
-from online_markov.detect import evidence, kinds
-from online_markov.detect.verdict import (
-    BROKEN_RELATION,
-    DRIFT,
-    LEVEL_SHIFT,
-    NOISIER,
-    OUT_OF_SEASON,
-    QUIETER,
-    SPIKE,
-    STUCK,
-)
-from online_markov.predictor.history import LENGTH, ago
+from online_markov.detect import channel, events, guards, lessons, reasons
 
 KEPT = 32  # latest incidents remembered
-CALM = 8  # ordinary readings in a row that end an event, with four more for each odd one that it had
-REVIEW = 12  # readings after which a jump shows what it was
+_CALM = 32  # ordinary readings in a row that end an event
+_CALM_SHARE = 0.05  # of the readings between two false alarms, if that is fewer
+_NOTABLE_TIMES = 20.0  # the false-alarm rate, but at most
+_NOTABLE = 2e-3  # this p-value, keeps an event open
+WHOLE_FEED = 1.0  # the size of a silence in which no channel reports
+_RECOVERED = 48  # readings without evidence in an event's own channel, after which another's fault is new
 
-EVENT = layout(
-    active="?",
-    reported="?",
-    scheduled="?",  # it is like the event before, and as far from it as that was from its own
-    start="i8",
-    interval="i8",  # readings since the start of the event before
-    age="i8",  # readings of its channel since it began
-    odd="i8",  # readings in it beyond the threshold
-    calm="i8",
-    channel="i8",
-    reason="i8",
-    level="f8",  # where the channel was before it
-    noise="f8",  # and its typical miss
-    jump="f8",  # its first reading, less that level
-    farthest="f8",  # from that level
-    largest="f8",  # its largest miss, fading
-    displaced="i8",  # readings that stayed where the jump went
-    rough="i8",  # readings that moved by far more than usual
-)
 INCIDENT = layout(
+    likeness=lessons.LIKENESS,
     start="i8",
     peak="i8",
     end="i8",
@@ -48,120 +22,126 @@ INCIDENT = layout(
     peak_time="f8",
     end_time="f8",
     score="f8",
-    reason="i8",
-    channel="i8",
 )
+LOG = layout(event=events.EVENT, ring=(INCIDENT, KEPT), count="i8", own_calm="i8")
+# What one row gives to `watch`.
+ROW = layout(position="i8", time="f8", rate="f8", p_value="f8", score="f8", oddest="i8")
 
 
 @inner
-def begin(event: Record, channel: Record, reading: Record, index: int, position: int) -> None:
-    """Start an event at an odd reading of the channel numbered `index`."""
-    interval, earlier = position - event.start, event.jump if index == event.channel else 0.0
-    on_time = 4 * CALM < interval < LENGTH and abs(interval - event.interval) <= 0.02 * interval
-    event.start, event.interval = position, interval if earlier else 0
-    event.active, event.reported, event.channel = True, False, index
-    event.age = event.odd = event.calm = event.displaced = event.rough = 0
-
-    jumped = _jumped(channel, reading)
-    event.reason, event.noise = _diagnose(channel, reading, jumped), channel.engine.scales.error
-    if jumped or event.reason == BROKEN_RELATION:
-        event.level = reading.frame.predicted
-    else:
-        event.level = reading.frame.seasonal if event.reason == OUT_OF_SEASON else channel.baseline
-    event.jump, event.farthest, event.largest = reading.y - event.level, 0.0, 0.0
-    event.scheduled = on_time and earlier != 0 and 0.5 < event.jump / earlier < 1.5
-
-
-@inner
-def is_new(event: Record, channel: Record, reading: Record, index: int, threshold: float) -> bool:
-    """Whether a reading inside an event is a fault of its own: a bigger jump, and not the way back."""
-    miss = abs(reading.y - reading.frame.predicted)
-    if reading.sudden < threshold + 2 or (event.reported and event.age < REVIEW // 2):
+def watch(log: Record, channels: Record, readings: Record, taught: Record, row: Record) -> bool:
+    """Open, follow or close the event at a row. True if the row raises an alarm."""
+    event = log.event
+    is_odd = row.p_value <= row.rate
+    is_notable = row.p_value <= max(row.rate, min(_NOTABLE_TIMES * row.rate, _NOTABLE))
+    is_forced = _begin_by_rule(event, channels, readings, row)
+    is_known_fault = _recurring(event, channels, readings, taught, row)
+    if is_odd and not is_forced and not is_known_fault and _is_another(log, channels, readings, row.oddest):
+        events.begin(event, channels[row.oddest], readings[row.oddest], row.oddest, row.position, 0)
+    if not event.active:
         return False
-    if index != event.channel:
-        return miss > 8 * channel.engine.context.recent_error
-    return miss > 2 * event.largest and abs(reading.y - event.level) > 0.5 * miss
+
+    index = event.likeness.channel
+    own, reading = channels[index], readings[index]
+    is_held = is_known_fault or _is_held_open(event, channels, readings)
+    if reading.present:
+        events.follow(event, own, reading, is_notable and (row.oddest == index or reading.evidence > 0))
+    if is_odd or is_held:
+        event.likeness.length = row.position - event.start
+    is_own = row.oddest == index or reading.evidence > 0 or is_held
+    log.own_calm = 0 if (is_own and is_notable) or event.start == row.position else log.own_calm + 1
+    alarm = not event.reported and (is_forced or is_known_fault or (is_odd and is_own))
+    if alarm and not (is_known_fault or event.likeness.reason == reasons.BEYOND_LIMIT):
+        is_wanted = is_forced or events.matters(event, own, reading)
+        alarm = is_wanted and not lessons.is_normal(taught, event.likeness)
+    if alarm:
+        open_incident(log, row)
+    if event.reported:
+        _update_incident(log, row, is_odd or is_held or alarm)
+    event.calm = 0 if is_notable or is_held or alarm else event.calm + 1
+    event.active = event.calm < min(_CALM, _CALM_SHARE / row.rate)
+    return alarm
 
 
 @inner
-def is_over(event: Record, own: Record, oddest: Record) -> bool:
-    """Whether the event's channel is back to normal, and it is another that is odd now."""
-    return event.age >= 8 * REVIEW and own.present and own.evidence < 0.3 * oddest.evidence
+def open_incident(log: Record, row: Record) -> None:
+    """Make the event an incident."""
+    log.event.reported = True
+    log.count += 1
+    incident = log.ring[(log.count - 1) % KEPT]
+    incident.likeness = log.event.likeness
+    incident.start = incident.peak = incident.end = row.position
+    incident.start_time = incident.peak_time = incident.end_time = row.time
+    incident.score = row.score
 
 
 @inner
-def is_creeping(event: Record, reading: Record) -> bool:
-    """Whether a silenced drift is still growing. The ranks get used to it, but it may yet come to matter."""
-    return not event.reported and event.reason == DRIFT and abs(reading.y - event.level) > event.farthest
+def _update_incident(log: Record, row: Record, is_odd: bool) -> None:
+    incident = log.ring[(log.count - 1) % KEPT]
+    incident.likeness = log.event.likeness
+    if is_odd:
+        incident.end = row.position
+        incident.end_time = row.time
+        if row.score > incident.score:
+            incident.peak = row.position
+            incident.peak_time = row.time
+            incident.score = row.score
 
 
 @inner
-def matters(event: Record, reading: Record, direction: float, min_deviation: float) -> bool:
-    """Whether the user wants to hear of an event, judged at one of its readings."""
-    if event.scheduled and event.age < event.interval // 2:
+def _begin_by_rule(event: Record, channels: Record, readings: Record, row: Record) -> bool:
+    """Begin the event that a rule calls for, if any. A limit comes before the other rules."""
+    index, reason = -1, reasons.NO_REASON
+    for i in range(len(channels)):
+        ruled = guards.rule(channels[i], readings[i], channel.is_ready(channels[i]))
+        if ruled != reasons.NO_REASON and (index < 0 or ruled == reasons.BEYOND_LIMIT != reason):
+            index, reason = i, ruled
+    is_reported = event.active and event.reported
+    if is_reported and event.likeness.reason == reasons.SILENT and index < 0:
+        is_whole = event.likeness.magnitude == WHOLE_FEED
+        event.active = not is_whole and math.isnan(readings[event.likeness.channel].conversion.raw)
+    if index < 0 or (is_reported and reason == reasons.DRIFT and index == event.likeness.channel):
         return False
-    if event.reason in (STUCK, QUIETER) or (direction == 0 and min_deviation == 0):
+    events.begin(event, channels[index], readings[index], index, row.position, reason)
+    if reason == reasons.DRIFT:
+        guard = channels[index].guard
+        event.before.expected = guard.anchor
+        event.before.low = guard.anchor - 3 * guard.anchor_spread
+        event.before.high = guard.anchor + 3 * guard.anchor_spread
+    return True
+
+
+@inner
+def _recurring(event: Record, channels: Record, readings: Record, taught: Record, row: Record) -> bool:
+    """Whether a fault that feedback has named is under way. If no incident is, it begins an event."""
+    for lesson in taught:
+        i = lesson.likeness.channel
+        if i < len(channels) and lessons.recurs(lesson, channels[i], readings[i]):
+            if not (event.active and event.reported):
+                events.begin(event, channels[i], readings[i], i, row.position, lesson.likeness.reason)
+            return True
+    return False
+
+
+@inner
+def _is_another(log: Record, channels: Record, readings: Record, oddest: int) -> bool:
+    """Whether an odd row begins an event, rather than belonging to the one under way."""
+    event = log.event
+    if not event.active or events.is_new(event, channels[oddest], readings[oddest], oddest):
         return True
-    deviation = reading.y - event.level
-    if event.age > 0 and abs(deviation) < max(6 * event.noise, 0.25 * abs(event.jump)):
-        return False  # the way back from a silenced jump
-    return (direction == 0 or deviation * direction > 0) and abs(deviation) >= min_deviation
+    if oddest == event.likeness.channel:
+        return event.likeness.reason == reasons.RESET
+    if event.likeness.reason == reasons.SILENT:
+        return True
+    return log.own_calm >= (_RECOVERED if event.reported else 1) and event.calm > 0
 
 
 @inner
-def follow(event: Record, channel: Record, reading: Record) -> None:
-    """Take in a reading of the event's channel, and revise the reason."""
-    event.largest = max(event.largest * 0.97, abs(reading.y - reading.frame.predicted))
-    event.farthest = max(event.farthest, abs(reading.y - event.level))
-    if 0 < event.age <= REVIEW:
-        step = abs(reading.y - channel.engine.context.last)
-        event.displaced += event.jump != 0 and (reading.y - event.level) / event.jump > 0.5
-        event.rough += event.age > 2 and step > 3 * channel.engine.scales.step
-    if event.age == REVIEW and event.reason in (SPIKE, NOISIER):
-        if event.displaced >= REVIEW - 1:
-            event.reason = LEVEL_SHIFT if event.reason == SPIKE or event.rough else DRIFT
-        elif event.rough >= 3:
-            event.reason = NOISIER
-    if reading.signals[kinds.REPEATS] >= REVIEW and evidence.strongest(reading, kinds.REPEATS) > 10:
-        event.reason = STUCK
-    event.age += 1
-
-
-@inner
-def _jumped(channel: Record, reading: Record) -> bool:
-    """Whether this very reading is the departure, rather than the last step of a slow one."""
-    miss = abs(reading.y - reading.frame.predicted)
-    most = miss > (0.4 if reading.sudden > 6 else 0.7) * abs(reading.y - channel.baseline)
-    return miss > 3 * channel.engine.scales.error and (most or reading.sudden > 10)
-
-
-@inner
-def _diagnose(channel: Record, reading: Record, jumped: bool) -> int:
-    """The reason of the kind of evidence that counts most, made to fit what the feed is like."""
-    engine, top = channel.engine, 0
-    for k in range(kinds.COUNT):
-        if _share(reading, k) > _share(reading, top):
-            top = k
-    reason, season = kinds.REASON[top], engine.season
-    periodic = season.period > 3 or season.given_seconds > 0 or season.given_count > 0
-    usual_level = evidence.strongest(reading, kinds.LEVEL) < 7
-    if reason == QUIETER and reading.signals[kinds.REPEATS] >= 3:
-        return STUCK
-    if reason in (STUCK, QUIETER):
-        return reason
-    if reason == BROKEN_RELATION and reading.sudden < 0.5 * reading.findings[top].rarity:
-        return reason
-    if jumped:
-        # A move that the feed does make, but not at this point of its period.
-        reach = 1.5 * engine.scales.largest
-        usual_step = abs(reading.y - ago(engine.context.history, 1)) < reach
-        usual_level = usual_level or abs(reading.y - engine.context.local_mean) < reach
-        return OUT_OF_SEASON if periodic and usual_level and usual_step else SPIKE
-    if reason in (DRIFT, OUT_OF_SEASON) and usual_level:
-        return OUT_OF_SEASON if periodic else DRIFT
-    return NOISIER if usual_level else DRIFT
-
-
-@inner
-def _share(reading: Record, k: int) -> float:
-    return kinds.ALARM_WEIGHT[k] * reading.findings[k].rarity ** 2
+def _is_held_open(event: Record, channels: Record, readings: Record) -> bool:
+    """Whether an incident lasts by a rule: its channel is still silent, or some channel is beyond a limit."""
+    if not event.reported:
+        return False
+    is_held = event.likeness.reason == reasons.SILENT
+    for i in range(len(channels)):
+        is_held |= guards.is_beyond(channels[i].guard, readings[i])
+    return is_held

@@ -1,7 +1,9 @@
-"""Each channel's linear relation to all the others, from one running inverse of their second moments.
+"""Each channel's linear relation to the others, now and a little earlier.
 
-With P that inverse and z the channels' levels, (P z)[i] is proportional to what is left of channel i
-after regressing it on the rest.
+All channels share one running inverse P of the second moments of z, which holds each channel's level, its
+means over a few earlier spans, and a constant. For the entries B of one channel, the residuals of z[B] after
+a regression on all other entries are inverse(P[B, B]) (P z)[B]. So one recursive update gives every channel's
+regression, and none of them leans on its own past, which would excuse a slow departure.
 """
 
 import math
@@ -9,55 +11,81 @@ import math
 import numpy as np
 
 from online_markov._core.jit import Record, inner, layout
-from online_markov.detect.kinds import RELATION
-from online_markov.predictor.scales import clip
+from online_markov.predictor.history import ago
+from online_markov.predictor.scales import FIRST, clip
 
-MEMORY = 3000.0  # readings
-PRIOR = 1e3  # the most a diagonal entry of P may be: as small a ridge as rounding allows
-SETTLE = 32  # readings of a channel before its level and spread are trusted
+SPAN_ENDS = np.array([0, 1, 4, 12])  # the earlier spans are lag 1, lags 2 to 4 and lags 5 to 12
+TERMS = len(SPAN_ENDS)  # entries of z for each channel; the level comes last, and the constant after all
+MEMORY = 5_000.0  # readings
+_LEVEL_PRIOR = 1e3  # the most that a diagonal entry of P may be: as small a ridge as rounding allows
+_LAG_PRIOR = 1.0  # a firmer ridge for earlier spans, most of which explain nothing
+_SETTLE = 32  # readings of a channel before its level and spread are trusted
+_FARTHEST = 1e3  # spreads from its anchor at which a level is clipped
+_OUTGROWN = 100.0  # the ratio of spreads at which a channel's relations are learned afresh
+_LEAST_RESIDUAL = 0.01  # spreads; an exact relation is not broken by a change of rounding
+_MOST_LEVERAGE = 16.0  # times the usual one, beyond which a row's weight is cut
 
-MEMBER = layout(anchor="f8", unit="f8", count="i8")  # a fixed frame, since a moving one would blur P
+# Levels are measured from a fixed anchor, since a moving one would blur P.
+MEMBER = layout(anchor="f8", unit="f8", count="i8")
+
+
+def size_for(channels: int) -> int:
+    """The length of z. A single channel has no relations."""
+    return TERMS * channels + 1 if channels > 1 else 0
+
+
+def widen(inverse: np.ndarray, channels: int) -> np.ndarray:
+    """P for more channels. What is known of the earlier ones is kept."""
+    size = size_for(channels)
+    wider = np.diag([_prior(i, size) for i in range(size)]).reshape(size, size)
+    if len(inverse):
+        kept = np.r_[: len(inverse) - 1, size - 1]
+        wider[np.ix_(kept, kept)] = inverse
+    return wider
 
 
 @inner
-def measure(readings: Record, members: Record, inverse: np.ndarray, work: np.ndarray) -> None:
-    """Set each reading's RELATION signal. `work` keeps z and P z for `learn`, intercept last."""
-    size, levels, pulls = len(inverse), work[0], work[1]
-    for i in range(size - 1):
-        reading, member = readings[i], members[i]
-        y = reading.y if reading.present else reading.frame.predicted
-        levels[i] = clip((y - member.anchor) / member.unit, 1e3) if member.count > 0 else 0.0
-    levels[size - 1] = 1.0
+def measure(channels: Record, readings: Record, inverse: np.ndarray, work: np.ndarray) -> None:
+    """Set each reading's `relation` and `implied`. The two rows of `work` keep z and P z for `learn`."""
+    size, terms, pulls = len(inverse), work[0], work[1]
+    for i in range(len(channels)):
+        _fill_terms(channels[i], readings[i], terms[TERMS * i : TERMS * (i + 1)])
+    terms[size - 1] = 1.0
     for j in range(size):
         pulls[j] = 0.0
     for i in range(size):
+        term = terms[i]
         for j in range(size):
-            pulls[j] += inverse[i, j] * levels[i]
-    leverage = _dot(levels, pulls)
-    for i in range(size - 1):
-        count = members[i].count
-        if count > SETTLE + 2 * size and inverse[i, i] > 0:
+            pulls[j] += inverse[i, j] * term
+    leverage = _dot(terms[:size], pulls)
+    for i in range(len(channels)):
+        member, reading = channels[i].member, readings[i]
+        if member.count > _SETTLE + size and reading.present:
+            residual, variance, own_leverage = _eliminate(inverse, pulls, TERMS * i, work[2])
             # The others' own novelty widens the prediction, so that a fault in one is not blamed on all.
-            others = max(leverage - pulls[i] * pulls[i] / inverse[i, i], 0.0)
-            readings[i].signals[RELATION] = pulls[i] * math.sqrt(
-                min(count, MEMORY) / (inverse[i, i] * (1 + others))
-            )
+            variance *= (1 + max(leverage - own_leverage, 0.0)) / (min(member.count, MEMORY) - size / 2)
+            variance += _LEAST_RESIDUAL**2
+            if variance > 0 and math.isfinite(residual):
+                reading.relation = clip(residual / math.sqrt(variance), 1e9)
+                reading.implied = reading.y - residual * member.unit
 
 
 @inner
-def learn(channels: Record, members: Record, inverse: np.ndarray, work: np.ndarray, weight: float) -> None:
-    size, levels, pulls = len(inverse), work[0], work[1]
-    leverage, youngest = _dot(levels, pulls), MEMORY
-    if not (0 < leverage < 1e30 and inverse[size - 1, size - 1] > 0):  # new, or broken by rounding
+def learn(channels: Record, inverse: np.ndarray, work: np.ndarray, weight: float) -> None:
+    """Add the row that `measure` has just seen, by the Sherman-Morrison formula."""
+    size, terms, pulls = len(inverse), work[0], work[1]
+    leverage = _dot(terms[:size], pulls)
+    if not 0 < leverage < 1e30:  # rounding has broken P
         for i in range(size):
             _forget(inverse, i)
-        for i in range(size - 1):
-            members[i].count = 0
+        for i in range(len(channels)):
+            channels[i].member.count = 0
         return
-    for i in range(size - 1):
-        if members[i].count > 0:
-            youngest = min(youngest, members[i].count)
-    weight *= min(1.0, 16 * size / (leverage * youngest)) if youngest > 4 * size else 1.0
+    youngest = MEMORY
+    for i in range(len(channels)):
+        if channels[i].member.count > 0:
+            youngest = min(youngest, channels[i].member.count)
+    weight *= min(1.0, _MOST_LEVERAGE * size / (leverage * youngest)) if youngest > 2 * size else 1.0
     root = math.sqrt(weight / (1 + weight * leverage))
     for i in range(size):
         pulls[i] *= root
@@ -65,31 +93,90 @@ def learn(channels: Record, members: Record, inverse: np.ndarray, work: np.ndarr
         own = pulls[i]
         for j in range(size):
             inverse[i, j] = (inverse[i, j] - own * pulls[j]) * (1 + 1 / MEMORY)
+    for i in range(len(channels)):
+        _review(channels[i], inverse, TERMS * i)
 
-    for i in range(size - 1):
-        member, sizes = members[i], channels[i].engine.scales
-        outgrown = not member.unit / 100 < sizes.spread < member.unit * 100
-        if (
-            sizes.count < SETTLE
-            or member.count == 0
-            or outgrown
-            or abs(sizes["mean"] - member.anchor) > 300 * member.unit
-        ):
-            member.anchor, member.unit, member.count = sizes["mean"], sizes.spread, int(sizes.count >= SETTLE)
-            _forget(inverse, i)
-            continue
-        member.count += 1
-        if inverse[i, i] > 2 * PRIOR:  # forgetting would blow up a channel that never moves
-            for j in range(size):
+
+@inner
+def forget_channel(member: Record, inverse: np.ndarray, first: int) -> None:
+    """Start afresh on the channel whose entries begin at `first`."""
+    member.count = 0
+    for i in range(first, min(first + TERMS, len(inverse))):
+        _forget(inverse, i)
+
+
+@inner
+def _fill_terms(channel: Record, reading: Record, terms: np.ndarray) -> None:
+    member, past = channel.member, channel.engine.context.history
+    for k in range(TERMS):
+        terms[k] = 0.0
+    if member.count == 0:
+        return
+    level = reading.y if reading.present else ago(past, 1)
+    terms[TERMS - 1] = clip((level - member.anchor) / member.unit, _FARTHEST)
+    # Earlier spans enter as differences from the level, which spans the same space and keeps P well scaled.
+    for k in range(TERMS - 1):
+        total = 0.0
+        for lag in range(SPAN_ENDS[k] + 1, SPAN_ENDS[k + 1] + 1):
+            total += ago(past, lag) - level
+        terms[k] = clip(total / (SPAN_ENDS[k + 1] - SPAN_ENDS[k]) / member.unit, _FARTHEST)
+
+
+@inner
+def _eliminate(
+    inverse: np.ndarray, pulls: np.ndarray, first: int, space: np.ndarray
+) -> tuple[float, float, float]:
+    """Gaussian elimination on one channel's block of P, with P z as its right-hand side.
+
+    Gives the residual of the channel's level, the sum of its squares so far, and the block's leverage.
+    """
+    width = TERMS + 1
+    for row in range(TERMS):
+        for column in range(TERMS):
+            space[row * width + column] = inverse[first + row, first + column]
+        space[row * width + TERMS] = pulls[first + row]
+    leverage = pivot = pull = 0.0
+    for row in range(TERMS):
+        pivot, pull = space[row * width + row], space[row * width + TERMS]
+        leverage += pull * pull / pivot
+        for below in range(row + 1, TERMS):
+            ratio = space[below * width + row] / pivot
+            for column in range(row + 1, width):
+                space[below * width + column] -= ratio * space[row * width + column]
+    return pull / pivot, 1 / pivot, leverage
+
+
+@inner
+def _review(channel: Record, inverse: np.ndarray, first: int) -> None:
+    """Anchor a channel that is new or has changed beyond recognition, and keep P bounded."""
+    member, scales = channel.member, channel.engine.scales
+    alike = member.unit / _OUTGROWN < scales.spread < member.unit * _OUTGROWN
+    near = abs(scales["mean"] - member.anchor) < 0.3 * _FARTHEST * member.unit
+    settled = scales.count >= _SETTLE and scales.moves >= FIRST
+    if not (member.count > 0 and alike and near):
+        forget_channel(member, inverse, first)
+        member.anchor = scales["mean"]
+        member.unit = scales.spread
+        member.count = int(settled)
+        return
+    member.count += 1
+    for i in range(first, first + TERMS):
+        if inverse[i, i] > 2 * _prior(i, len(inverse)):  # forgetting would blow up an entry that never moves
+            for j in range(len(inverse)):
                 inverse[i, j] *= 0.5
                 inverse[j, i] *= 0.5
+
+
+@inner
+def _prior(i: int, size: int) -> float:
+    return _LEVEL_PRIOR if i % TERMS == TERMS - 1 or i == size - 1 else _LAG_PRIOR
 
 
 @inner
 def _forget(inverse: np.ndarray, i: int) -> None:
     for j in range(len(inverse)):
         inverse[i, j] = inverse[j, i] = 0.0
-    inverse[i, i] = PRIOR
+    inverse[i, i] = _prior(i, len(inverse))
 
 
 @inner

@@ -3,13 +3,31 @@
 import math
 import numbers
 import reprlib
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, Generic, TypeVar
+from zoneinfo import ZoneInfo
 
 from online_markov._core.inputs import as_duration, as_reading
+from online_markov._core.local_time import parse_timezone
+from online_markov._core.settings import Bounds, parse_bounds, plain_bounds
+from online_markov.detect.kinds import KINDS
+
+T = TypeVar("T")
 
 MOST_CHANNELS = 256
 _DIRECTIONS = {"both": 0.0, "up": 1.0, "down": -1.0}
+
+
+class ByChannel(Generic[T]):
+    """A setting that is one value for all channels, or {channel: value} with a default for the rest."""
+
+    def __init__(self, given: Any, parse: Callable[[Any], T], default: Any) -> None:
+        is_mapping = isinstance(given, Mapping)
+        self.named = {name: parse(value) for name, value in given.items()} if is_mapping else {}
+        self.rest = parse(default if is_mapping else given)
+
+    def __getitem__(self, channel: Hashable) -> T:
+        return self.named.get(channel, self.rest)
 
 
 def parse_rate(rate: Any) -> tuple[float, float]:
@@ -40,6 +58,65 @@ def parse_deviation(deviation: Any) -> float:
     if not size >= 0:
         raise ValueError(f"min_deviation must be a finite number, 0 or more, not {deviation!r}")
     return size
+
+
+def parse_limits(limits: Any) -> Bounds:
+    return parse_bounds(limits, "limits")
+
+
+def plain_limits(limits: Any) -> Any:
+    """Limits that `parse_limits` accepts, in a form that can be saved."""
+    if isinstance(limits, Mapping):
+        return {name: plain_limits(pair) for name, pair in limits.items()}
+    return None if limits is None else plain_bounds(parse_limits(limits))
+
+
+def parse_kind(kind: Any) -> int:
+    if not isinstance(kind, str) or kind not in KINDS:
+        raise ValueError(f"kind must be one of {', '.join(map(repr, KINDS))}, not {reprlib.repr(kind)}")
+    return KINDS.index(kind)
+
+
+class Settings:
+    """The settings that can be assigned to, parsed, under their own names.
+
+    Parameters
+    ----------
+    on
+        As for `MarkovDetector`. A setting given by channel may name only these, if there are any.
+    """
+
+    NAMES = ("false_alarm_rate", "direction", "min_deviation", "kind", "limits", "timezone")
+
+    false_alarm_rate: tuple[float, float]
+    direction: ByChannel[float]
+    min_deviation: ByChannel[float]
+    kind: ByChannel[int]
+    limits: ByChannel[Bounds]
+    timezone: ZoneInfo | None
+
+    def __init__(self, on: Any) -> None:
+        self.on = parse_channels(on)
+
+    def assign(self, name: str, value: Any) -> None:
+        """Check and keep a setting. A bad value changes nothing."""
+        parsed: Any
+        if name in _BY_CHANNEL:
+            parsed = ByChannel(value, *_BY_CHANNEL[name])
+            if self.on and (strangers := [key for key in parsed.named if key not in self.on]):
+                raise ValueError(f"{name} names {reprlib.repr(strangers[0])}, which is not among those in on")
+        else:
+            parsed = parse_rate(value) if name == "false_alarm_rate" else parse_timezone(value)
+        setattr(self, name, parsed)
+
+
+# The settings that may differ by channel, each with its parser and its default.
+_BY_CHANNEL: dict[str, tuple[Callable[[Any], Any], Any]] = {
+    "direction": (parse_direction, "both"),
+    "min_deviation": (parse_deviation, 0.0),
+    "limits": (parse_limits, None),
+    "kind": (parse_kind, "auto"),
+}
 
 
 def parse_channels(on: Any) -> list[Hashable]:

@@ -1,181 +1,313 @@
-"""The detector's compiled step. Every method of MarkovDetector runs through `run`."""
+"""The detector's compiled step. Every method of MarkovDetector runs through `run`.
+
+A row is assessed, which changes nothing but working space; then decided on, which may open an incident;
+and then absorbed.
+"""
 
 import math
 
 import numpy as np
 
-from online_markov._core.jit import Record, compiled, inner, layout
-from online_markov.detect import calibration, evidence, incidents, kinds, relations
-from online_markov.detect.evidence import READING
-from online_markov.predictor import engine, snapshot, tables, views
-from online_markov.predictor.scales import clip
+from online_markov._core.jit import Record, compiled_step, inner, layout
+from online_markov.detect import (
+    band,
+    calibration,
+    channel,
+    guards,
+    incidents,
+    kinds,
+    machine,
+    pooling,
+    reasons,
+    restart,
+    states,
+)
+from online_markov.predictor import clock, engine
 
-WARM_UP = 128  # readings of a channel
-BAND = 0.99  # of the forecast, between `low` and `high`
-SCORE_MEMORY = 256  # readings over which a trace of past severity stays in the score
-SCORE, ADVANCE, LEARN = range(3)  # how far a call goes
+# How far a call goes. SCORE gives only the score and JUDGE the whole verdict; neither changes the model.
+SCORE, JUDGE, ADVANCE, LEARN = range(4)
+DEFAULT_RATE = 1e-4  # also stands in for a rate per time until the pace of the feed is known
+_HIGHEST_RATE = 0.1
+_LOWEST_RATE = 1e-15
+_DAYLIGHT_SAVING = 3_600.0  # seconds; a larger change of offset is a change in how times are written
+_LABEL_SEVERITY = 3.0  # by which the head's severity typically exceeds its evidence
 
-JUDGE = layout(
+# What a detector keeps apart from its channels.
+DETECTOR = layout(
+    calibration=calibration.CALIBRATION,
+    log=incidents.LOG,
+    smoothing=pooling.SMOOTHING,
+    restart=restart.RESTART,
+    clock=clock.CLOCK,
     rate="f8",  # false alarms per reading, or
     rate_per_second="f8",
-    direction="f8",  # 1, -1, or 0 for both
-    min_deviation="f8",
-    position="i8",  # readings so far
-    smoothed="f8",
-    calibration=calibration.CALIBRATION,
-    event=incidents.EVENT,
-    incidents=(incidents.INCIDENT, incidents.KEPT),  # a ring
-    incident_count="i8",
+    position="i8",  # rows so far
+    offset="f8",  # of the local clock from UTC at the latest row; NaN before the first
+    shift="f8",  # the sum of its changes for daylight saving
+    muted_until="f8",  # minus infinity when not muted
 )
-_SNAPSHOT = snapshot.snapshot_layout(views.LEAN)
+# Working space that outlasts a call, so that `learn_one` need not assess the row that `score_one` has.
+WORKSPACE = layout(
+    row=incidents.ROW,
+    trial=incidents.LOG,  # a copy, for JUDGE
+    shown=band.RANGE,
+    evidence="f8",
+    recent="f8",
+    assessed="?",
+    rebuild="?",  # a channel has turned out to be of another kind
+)
 
 
-@compiled
+@compiled_step
 def run(
-    judges: np.ndarray,
+    detectors: np.ndarray,
+    workspaces: np.ndarray,
     channels: np.ndarray,
-    members: np.ndarray,
+    readings: np.ndarray,
+    labels: np.ndarray,
+    lessons: np.ndarray,
     inverse: np.ndarray,
+    work: np.ndarray,
+    weights: np.ndarray,
     values: np.ndarray,
     times: np.ndarray,
     rows: np.ndarray,
     out: np.ndarray,
+    first: int,
     mode: int,
-    band: bool,
+    with_band: bool,
+) -> int:
+    """Judge `values[rows[first:]]`, one column a channel, into the same rows of `out`.
+
+    `times` holds epoch seconds and UTC offsets in its two rows. The run stops after an alarm, and when a
+    channel must be rebuilt. It then gives the place in `rows` to go on from, and otherwise 0.
+    """
+    detector, space = detectors[0], workspaces[0]
+    for place in range(first, len(rows)):
+        row = rows[place]
+        verdict, t = out[row], times[0, row]
+        if not (space.assessed and _is_same_row(space, readings, values, row, t)):
+            for i in range(len(channels)):
+                channel.convert(channels[i], readings[i], values[row, i], t + detector.shift)
+            space.row.time = t
+            space.assessed = False
+        verdict.muted = _is_muted(detector, channels, readings, t, mode)
+        if verdict.muted:
+            _clear(verdict, channels)
+        else:
+            if not space.assessed:
+                _assess(detector, space, channels, readings, labels, inverse, work, weights[0])
+            verdict.score = space.row.score
+            if mode != SCORE:
+                if mode == JUDGE:
+                    space.trial = detector.log
+                log = space.trial if mode == JUDGE else detector.log
+                _decide(log, space, channels, readings, lessons, verdict, with_band)
+        if mode <= JUDGE:
+            return int(mode == JUDGE and verdict.alarm)
+        if verdict.muted:
+            for i in range(len(channels)):
+                restart.skip(channels[i], readings[i], labels, t + detector.shift)
+        else:
+            _absorb(detector, space, channels, readings, labels, inverse, work, mode == LEARN)
+        space.assessed = False
+        detector.position += 1
+        _follow_local_clock(detector, channels, t, times[1, row])
+        if verdict.alarm or space.rebuild:
+            return place + 1
+    return 0
+
+
+@inner
+def alarm_rate(detector: Record) -> float:
+    """False alarms per reading."""
+    if detector.rate_per_second == 0:
+        return detector.rate
+    if not detector.clock.pace > 0:
+        return DEFAULT_RATE
+    return max(min(detector.rate_per_second * detector.clock.pace, _HIGHEST_RATE), _LOWEST_RATE)
+
+
+@inner
+def _is_same_row(space: Record, readings: Record, values: np.ndarray, row: int, t: float) -> bool:
+    for i in range(len(readings)):
+        if not _is_same(readings[i].conversion.raw, values[row, i]):
+            return False
+    return _is_same(space.row.time, t)
+
+
+@inner
+def _is_same(a: float, b: float) -> bool:
+    return a == b or (math.isnan(a) and math.isnan(b))
+
+
+@inner
+def _is_muted(detector: Record, channels: Record, readings: Record, t: float, mode: int) -> bool:
+    """Whether a row falls in a planned stop or the restart after it. A query takes the restart for over."""
+    if detector.muted_until > -math.inf:
+        if not t >= detector.muted_until:
+            return True
+        if mode > JUDGE:
+            detector.muted_until = -math.inf
+            restart.begin(detector.restart)
+    if detector.restart.age == 0 and detector.muted_until == -math.inf:
+        return False
+    if mode <= JUDGE:
+        return not restart.is_usual(channels, readings)
+    return not _has_reading(readings) or restart.follow(detector.restart, channels, readings)
+
+
+@inner
+def _has_reading(readings: Record) -> bool:
+    count = 0
+    for reading in readings:
+        count += not math.isnan(reading.conversion.raw)
+    return count > 0
+
+
+@inner
+def _assess(
+    detector: Record,
+    space: Record,
+    channels: Record,
+    readings: Record,
+    labels: Record,
+    inverse: np.ndarray,
+    work: np.ndarray,
+    weights: Record,
 ) -> None:
-    """Judge `values[rows]`, one column a channel, into `out[rows]`. With SCORE, nothing else changes."""
-    if mode == SCORE:
-        judges = judges.copy()
-    count = len(channels)
-    readings, work = np.zeros(count, READING), np.empty((2, count + 1))
-    forecasts = np.empty(1, _SNAPSHOT)
-    for row in rows:
-        judge, verdict = judges[0], out[row]  # here, because a record does not keep its array alive
-        for i in range(count):
-            _forecast(channels[i].engine, readings[i], values[row, i], times[row])
-        if count > 1:
-            relations.measure(readings, members, inverse, work)
-        oddest, severity, pooled = _weigh(channels, readings)
-        verdict.score, verdict.p_value, verdict.alarm = 0.0, 1.0, False
-        if oddest >= 0:
-            judge.smoothed += (min(severity, 10.0) - judge.smoothed) / SCORE_MEMORY
-            maturity = 1 - 150 / (1_000 + judge.position)  # to a young model, much is new that is not odd
-            verdict.score = maturity * (severity + 0.6 * judge.smoothed)
-            verdict.p_value = calibration.p_value(judge.calibration, pooled)
-            _watch(judge, channels, readings, oddest, verdict, times[row])
-            if mode == LEARN:
-                calibration.learn(judge.calibration, pooled)
-        _describe(judge, channels, readings, max(oddest, 0), verdict)
-        if (band or verdict.alarm) and channels[verdict.channel].engine.seen > 0:
-            snapshot.take(channels[verdict.channel].engine, readings[verdict.channel].frame, forecasts[0])
-            verdict.low = min(snapshot.quantile(forecasts[0], (1 - BAND) / 2), verdict.expected)
-            verdict.high = max(snapshot.quantile(forecasts[0], (1 + BAND) / 2), verdict.expected)
-        if mode == SCORE:
-            continue
-
-        judge.position += 1
-        for i in range(count):
-            reading = readings[i]
-            engine.absorb(channels[i].engine, reading.frame, reading.y, mode == LEARN)
-            if reading.present:
-                evidence.advance(channels[i], reading, mode == LEARN)
-        if count > 1 and mode == LEARN:
-            weight = 0.1 if judge.event.active else 1.0
-            relations.learn(channels, members, inverse, work, weight)
-
-
-@inner
-def alarm_rate(judge: Record, pace: float) -> float:
-    """False alarms per reading, at `pace` seconds a reading."""
-    if judge.rate_per_second > 0:
-        return max(min(judge.rate_per_second * pace, 0.1), 1e-15)
-    return judge.rate
-
-
-@inner
-def _forecast(model: Record, reading: Record, y: float, t: float) -> None:
-    engine.prepare(model, reading.frame, t)
-    reading.present, reading.y, reading.signals[kinds.RELATION] = math.isfinite(y), math.nan, math.nan
-    if reading.present:
-        reading.y = clip(y, engine.LIMIT)
-        engine.density(model, reading.frame, reading.y)
-
-
-@inner
-def _weigh(channels: Record, readings: Record) -> tuple[int, float, float]:
-    """The oddest of the channels that are ready (or -1), and the highest severity and evidence among them."""
-    oddest, severity, ready = -1, 0.0, 0
+    row, t = space.row, space.row.time + detector.shift
+    machine.weigh(channels, readings, inverse, work, weights, t)
     for i in range(len(channels)):
-        if readings[i].present:
-            evidence.weigh(channels[i], readings[i])
-            if channels[i].engine.seen >= WARM_UP:
-                severity, ready = max(severity, readings[i].severity), ready + 1
-                if oddest < 0 or readings[i].evidence > readings[oddest].evidence:
-                    oddest = i
-    if oddest < 0:
-        return oddest, 0.0, 0.0
-    return oddest, severity, calibration.among(readings[oddest].evidence, ready)
+        if channels[i].meter.kind == kinds.STATE and not math.isnan(readings[i].conversion.raw):
+            _weigh_label(detector, channels[i], readings[i], labels[channels[i].labels], t)
+    row.oddest, space.evidence = pooling.pool(readings)
+    row.score, row.p_value = 0.0, 1.0
+    if row.oddest >= 0:
+        row.score, space.recent = pooling.score(detector.smoothing, readings)
+        row.p_value = calibration.p_value(detector.calibration, space.evidence)
+    row.position = detector.position
+    row.rate = alarm_rate(detector)
+    space.assessed = True
 
 
 @inner
-def _watch(judge: Record, channels: Record, readings: Record, oddest: int, verdict: Record, t: float) -> None:
-    """Open, follow or close an event, and keep the record of its incident."""
-    event, rate = judge.event, alarm_rate(judge, channels[oddest].engine.context.clock.pace)
-    odd = verdict.p_value <= rate
-    if odd and not event.active:
-        incidents.begin(event, channels[oddest], readings[oddest], oddest, judge.position)
-    elif odd:
-        sharpest = oddest
-        for i in range(len(channels)):
-            ready = readings[i].present and channels[i].engine.seen >= WARM_UP
-            if ready and readings[i].sudden > readings[sharpest].sudden:
-                sharpest = i
-        threshold = math.log(len(channels) / rate)
-        if incidents.is_new(event, channels[sharpest], readings[sharpest], sharpest, threshold):
-            incidents.begin(event, channels[sharpest], readings[sharpest], sharpest, judge.position)
-        elif incidents.is_over(event, readings[event.channel], readings[oddest]):
-            incidents.begin(event, channels[oddest], readings[oddest], oddest, judge.position)
-    if not event.active:
+def _weigh_label(detector: Record, own: Record, reading: Record, labels: Record, t: float) -> None:
+    code = int(reading.conversion.raw)
+    p, reading.reason, reading.frame.density = states.judge(labels, code, t)
+    reading.evidence = calibration.evidence_at(detector.calibration, p)
+    reading.severity = reading.evidence + _LABEL_SEVERITY
+    reading.transition = states.transition_code(labels, code, reading.reason)
+    reading.judged = channel.is_ready(own)
+
+
+@inner
+def _decide(
+    log: Record,
+    space: Record,
+    channels: Record,
+    readings: Record,
+    lessons: Record,
+    verdict: Record,
+    with_band: bool,
+) -> None:
+    event, row = log.event, space.row
+    _clear(verdict, channels)
+    verdict.score, verdict.p_value = row.score, row.p_value
+    verdict.channel = max(row.oddest, 0)
+    if _has_reading(readings):
+        verdict.alarm = incidents.watch(log, channels, readings, lessons, row)
+    is_incident = event.reported and (event.active or verdict.alarm)
+    if is_incident:
+        verdict.incident = log.count
+        verdict.reason = event.likeness.reason
+        verdict.channel = event.likeness.channel
+    for i in range(len(channels) if verdict.alarm else 0):
+        readings[i].expected = math.nan
+        if readings[i].present and channels[i].engine.seen > 0:
+            band.before_fault(channels[i], readings[i], readings[i].reason, space.shown)
+            readings[i].expected = kinds.shown(readings[i].conversion, space.shown.expected)
+    own, reading, shown = channels[verdict.channel], readings[verdict.channel], space.shown
+    if own.meter.kind == kinds.STATE and not math.isnan(reading.conversion.raw):
+        verdict.surprise = -math.log(reading.frame.density)
+    if own.engine.seen == 0:
         return
-
-    reading = readings[event.channel]
-    creeping = incidents.is_creeping(event, reading)
     if reading.present:
-        wanted = incidents.matters(event, reading, judge.direction, judge.min_deviation)
-        if (odd or creeping) and wanted and not event.reported:
-            verdict.alarm = event.reported = odd = True
-            judge.incident_count += 1
-        incidents.follow(event, channels[event.channel], reading)
-    if event.reported:
-        incident = judge.incidents[(judge.incident_count - 1) % incidents.KEPT]
-        incident.reason, incident.channel = event.reason, event.channel
-        if verdict.alarm:
-            incident.start, incident.start_time, incident.score = judge.position, t, -1.0
-        if odd:
-            incident.end, incident.end_time = judge.position, t
-        if odd and verdict.score > incident.score:
-            incident.peak, incident.peak_time, incident.score = judge.position, t, verdict.score
-    event.odd += odd
-    event.calm = 0 if creeping or verdict.p_value <= max(rate, min(30 * rate, 3e-3)) else event.calm + 1
-    event.active = event.calm < min(incidents.CALM + 4 * event.odd, 300, 0.05 / rate)
+        verdict.surprise = band.surprise(own, reading)
+    if is_incident and event.calm == 0 and reading.present:
+        _expected_in_incident(event, own, reading, verdict.alarm, shown)
+    else:
+        band.around_forecast(own, reading, shown)
+    verdict.expected = reading.expected = kinds.shown(reading.conversion, shown.expected)
+    if with_band or verdict.alarm:
+        verdict.low = kinds.shown(reading.conversion, shown.low)
+        verdict.high = kinds.shown(reading.conversion, shown.high)
 
 
 @inner
-def _describe(judge: Record, channels: Record, readings: Record, oddest: int, verdict: Record) -> None:
-    event = judge.event
-    under_way = event.reported and (event.active or verdict.alarm)
-    verdict.incident, verdict.reason = judge.incident_count * under_way, event.reason * under_way
-    verdict.channel = event.channel if under_way else oddest
-    verdict.ready = False
-    for i in range(len(channels)):
-        verdict.ready |= channels[i].engine.seen >= WARM_UP
-    model, reading = channels[verdict.channel].engine, readings[verdict.channel]
+def _expected_in_incident(event: Record, own: Record, reading: Record, alarm: bool, shown: Record) -> None:
+    reason = event.likeness.reason
+    if reason in (reasons.SPIKE, reasons.LEVEL_SHIFT) or (alarm and reason == reasons.DRIFT):
+        shown.expected = event.before.expected
+        shown.low = event.before.low
+        shown.high = event.before.high
+    else:
+        band.before_fault(own, reading, reason, shown)
+
+
+@inner
+def _clear(verdict: Record, channels: Record) -> None:
+    """The verdict on a row that is not judged."""
+    verdict.score, verdict.p_value = 0.0, 1.0
+    verdict.alarm = verdict.ready = False
+    verdict.incident = verdict.reason = verdict.channel = 0
     verdict.surprise = verdict.expected = verdict.low = verdict.high = math.nan
-    if model.seen > 0:
-        verdict.expected = reading.frame.predicted
-        if reading.present:
-            unit, miss = math.log(model.scales.error), abs(reading.y - verdict.expected)
-            beyond = (
-                math.log(miss + 5e-324) - unit - math.log(tables.FARTHEST_Z)
-            )  # the tail goes on as a cube
-            verdict.surprise = unit - math.log(reading.frame.density) + 3 * max(beyond, 0.0)
+    for own in channels:
+        verdict.ready |= channel.is_ready(own)
+
+
+@inner
+def _absorb(
+    detector: Record,
+    space: Record,
+    channels: Record,
+    readings: Record,
+    labels: Record,
+    inverse: np.ndarray,
+    work: np.ndarray,
+    learning: bool,
+) -> None:
+    row, event, t = space.row, detector.log.event, space.row.time + detector.shift
+    if row.oddest >= 0:
+        detector.smoothing.recent = space.recent
+        if learning and readings[row.oddest].present:  # the evidence of a label is a p-value already
+            calibration.learn(detector.calibration, space.evidence, row.p_value)
+    if _has_reading(readings):
+        clock.tick(detector.clock, row.time)
+        for i in range(len(channels)):
+            guards.advance(channels[i], readings[i], channel.is_ready(channels[i]))
+    if event.active and not event.reported and event.likeness.reason in (reasons.DRIFT, reasons.LEVEL_SHIFT):
+        guards.note_silenced(channels[event.likeness.channel], event.before.expected)
+    machine.absorb(channels, readings, inverse, work, learning)
+    for i in range(len(channels)):
+        own, conversion = channels[i], readings[i].conversion
+        if own.meter.kind != kinds.STATE:
+            own.misjudged = kinds.advance(own.meter, own.engine, own.memory, t, conversion) and learning
+            space.rebuild |= own.misjudged
+        elif not math.isnan(conversion.raw):
+            states.advance(labels[own.labels], int(conversion.raw), t, learning)
+            own.learned += learning
+
+
+@inner
+def _follow_local_clock(detector: Record, channels: Record, t: float, offset: float) -> None:
+    """Channels keep a time that moves with daylight saving. They follow a change from the next row on."""
+    if math.isnan(t):
+        return
+    change = offset - detector.offset
+    detector.offset = offset
+    if 0 < abs(change) <= _DAYLIGHT_SAVING:
+        detector.shift += change
+        for own in channels:
+            engine.change_clock(own.engine, change)
+            own.meter.last_time += change

@@ -1,24 +1,12 @@
 """What the detector says of a reading, of many, and of an incident."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from online_markov._core.jit import layout
-
-REASONS = (
-    "",
-    "spike",
-    "level shift",
-    "drift",
-    "stuck",
-    "noisier",
-    "quieter",
-    "out of season",
-    "broken relation",
-)
-NO_REASON, SPIKE, LEVEL_SHIFT, DRIFT, STUCK, NOISIER, QUIETER, OUT_OF_SEASON, BROKEN_RELATION = range(9)
+from online_markov.detect.reasons import REASONS as REASONS
 
 VERDICT = layout(
     score="f8",
@@ -32,24 +20,52 @@ VERDICT = layout(
     high="f8",
     reason="i4",  # in REASONS
     channel="i4",
+    muted="?",
 )
+UNJUDGED = (0.0, 1.0, False, False, 0, *[np.nan] * 4, 0, 0, False)  # as a record of VERDICT
 _REASON_NAMES = np.array(REASONS, object)
 
 
 class Verdict(NamedTuple):
-    """The detector's judgement of one reading. Its last six fields speak of the oddest channel."""
+    """The detector's judgement of one reading. From `surprise` to `reason`, it speaks of `channel`."""
 
     score: float  # severity: finite, unit-free, higher is odder; 0 until ready
     p_value: float  # on a healthy feed, at most alpha on a share alpha of readings; 1 until ready
     alarm: bool  # this reading opens an incident
     ready: bool  # warm-up is over
     incident: int  # the number of the incident under way, from 1; 0 outside one
-    surprise: float  # -log of the forecast density at this reading
-    expected: float
-    low: float  # the forecast's 99% band: NaN except on alarms, or with band=True
+    surprise: float  # -log of the transition density at this reading
+    expected: float  # the forecast; in an incident, what was expected but for the fault
+    low: float  # the 99% band around that: NaN except on alarms, or with band=True
     high: float
     reason: str  # what the incident looks like so far; "" outside one
     channel: Hashable  # None for bare numbers
+    muted: bool = False  # the reading fell in a planned stop or its restart, and was not judged
+    contributions: dict[Hashable, float] | None = None  # on alarms, each channel's share of the evidence
+    related: tuple[
+        Hashable, ...
+    ] = ()  # on an alarm for a broken relation, the channels that imply `expected`
+
+
+class SummaryDensity(NamedTuple):
+    """The learned law of the summary that stood out most at an alarm."""
+
+    summary: str  # its name
+    meaning: str  # what it measures, in words
+    context: str  # what t_n was conditioned on, in words
+    values: np.ndarray  # a rising grid of the summary's values, evenly spaced on a logarithmic scale
+    conditional: np.ndarray  # the chance under t_n of a value at least as high as each
+    marginal: np.ndarray  # the same under p_n
+    observed: float  # the summary's value at the alarm
+
+
+class Explanation(NamedTuple):
+    """Why a reading raised an alarm."""
+
+    contributions: dict[Hashable, float]  # shares that sum to 1, largest first
+    related: tuple[Hashable, ...]
+    expected: dict[Hashable, float]  # for each channel that contributes
+    density: SummaryDensity | None  # None when a rule or a label raised it
 
 
 class Incident(NamedTuple):
@@ -69,14 +85,33 @@ class Incident(NamedTuple):
 
 
 class Verdicts:
-    """Many verdicts. Each field of `Verdict` is an array here, and `verdicts[i]` is one `Verdict`."""
+    """Many verdicts. Each field of `Verdict` is an array here, and `verdicts[i]` is one `Verdict`.
 
-    def __init__(self, records: np.ndarray, channels: Sequence[Hashable] = (None,)) -> None:
-        self.records, self.channels = records, tuple(channels) or (None,)
+    Attributes
+    ----------
+    explanations
+        An `Explanation` for each row that raised an alarm, by the row's index.
+    """
+
+    def __init__(
+        self,
+        records: np.ndarray,
+        channels: Sequence[Hashable] = (None,),
+        explanations: Mapping[int, Explanation] | None = None,
+    ) -> None:
+        self.records = records
+        self.channels = tuple(channels) or (None,)
+        self.explanations = dict(explanations or {})
 
     def __getattr__(self, name: str) -> np.ndarray:
         if name not in Verdict._fields:
             raise AttributeError(f"Verdicts has no field {name!r}")
+        if name in ("contributions", "related"):
+            column = np.empty(len(self), object)
+            column.fill(Verdict._field_defaults[name])
+            for row, explanation in self.explanations.items():
+                column[row] = getattr(explanation, name)
+            return column
         column = self.records[name]
         if name == "channel":
             return np.fromiter(self.channels, object)[column]
@@ -86,24 +121,51 @@ class Verdicts:
         return len(self.records)
 
     def __getitem__(self, index: int) -> Verdict:
-        return as_verdict(self.records.item(index), self.channels)
+        return as_verdict(self.records.item(index), self.channels, self.explanations.get(index % len(self)))
 
     def __iter__(self) -> Iterator[Verdict]:
-        return (as_verdict(fields, self.channels) for fields in self.records.tolist())
+        for row, fields in enumerate(self.records.tolist()):
+            yield as_verdict(fields, self.channels, self.explanations.get(row))
 
     def __repr__(self) -> str:
         return f"<Verdicts: {len(self)} readings, {self.alarm.sum()} alarms>"
 
+    def take(self, rows: np.ndarray) -> "Verdicts":
+        """Some of the verdicts, with their explanations.
+
+        Parameters
+        ----------
+        rows
+            Their indices, or a mask.
+
+        Returns
+        -------
+        Verdicts
+        """
+        indices = np.arange(len(self))[rows]
+        places = np.flatnonzero(np.isin(indices, list(self.explanations))).tolist()
+        explanations = {place: self.explanations[int(indices[place])] for place in places}
+        return Verdicts(self.records[indices], self.channels, explanations)
+
     def plot(self, values: Any, t: Any = None, name: Hashable = None) -> Any:
-        """A Plotly figure of the readings that were judged, with band and alarms. Needs the extra `plot`."""
+        """A Plotly figure of the column or frame that was judged, with alarms. Needs the extra `plot`."""
         from online_markov.plot import models
 
         return models.verdicts(self, values, t, name)
 
     def to_dict(self) -> dict[str, np.ndarray]:
-        """The fields as columns, ready for `pandas.DataFrame` or `polars.DataFrame`."""
-        return {name: getattr(self, name) for name in Verdict._fields}
+        """The fields that are plain columns, ready for `pandas.DataFrame` or `polars.DataFrame`."""
+        return {name: getattr(self, name) for name in VERDICT.names or ()}
 
 
-def as_verdict(fields: tuple[Any, ...], channels: Sequence[Hashable]) -> Verdict:
-    return tuple.__new__(Verdict, (*fields[:-2], REASONS[fields[-2]], channels[fields[-1]]))
+def as_verdict(
+    fields: tuple[Any, ...], channels: Sequence[Hashable], explanation: Explanation | None = None
+) -> Verdict:
+    """A `Verdict` from one record of VERDICT, given as a tuple."""
+    score, p_value, alarm, ready, incident, surprise, expected, low, high, reason, channel, muted = fields
+    contributions, related = (None, ()) if explanation is None else explanation[:2]
+    return tuple.__new__(
+        Verdict,
+        (score, p_value, alarm, ready, incident, surprise, expected, low, high,
+         REASONS[reason], channels[channel], muted, contributions, related),
+    )  # fmt: skip

@@ -1,16 +1,14 @@
 """Giving each detector its rows of a table, on all cores."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numba
 import numpy as np
 
-from online_markov._core.inputs import as_readings
-from online_markov._core.local_time import as_local_times
 from online_markov.detect.detector import MarkovDetector
-from online_markov.detect.verdict import VERDICT, Verdicts
+from online_markov.detect.verdict import Verdicts
 
 # Handing the GIL to another thread costs as much as a few readings.
 _ROWS_WORTH_A_HANDOVER = 8
@@ -39,48 +37,35 @@ class Rows:
     """
 
     def __init__(self, model: MarkovDetector, values: Any, t: Any, band: bool) -> None:
-        self.channels: tuple[Hashable, ...] | None = None
-        if isinstance(values, Mapping) or len(getattr(values, "shape", ())) == 2:
-            self._columns = model._columns(values)
-            self.channels = tuple(self._columns)
-        else:
-            self._columns = {None: as_readings(values)}
-        lengths = {len(column) for column in self._columns.values()}
-        if len(lengths) != 1:
-            raise ValueError(f"the channels must be columns of one length, not of lengths {sorted(lengths)}")
-        self._times = as_local_times(model._needed(t), lengths.pop(), None).seconds
-        self._band = bool(band)
-        self._records = np.zeros(len(self), VERDICT)
-        self._names = model.channels or tuple(self._columns)
+        self._batch = model.batch(values, t, band)
+        self.channels = None if None in self._batch.columns else tuple(self._batch.columns)
+        self._names = model.channels or tuple(self._batch.columns)
         if self.channels:  # so that columns which no detector can take are refused now
-            self._update_machine(model.clone(), np.arange(0))
+            self._update(model.clone(), np.arange(0))
 
     def __len__(self) -> int:
-        return len(self._times)
+        return len(self._batch)
 
     def update(self, jobs: list[Job]) -> None:
         """Have each detector judge and learn its rows."""
-        _share_out(self._update_machine if self.channels else self._update_sensor, jobs)
+        _share_out(self._update, jobs)
         for detector, rows in jobs:
             if detector.channels not in (self._names, ()):
                 self._renumber(detector.channels, rows)
 
     def verdicts(self) -> Verdicts:
         """The verdicts, in the order of the rows."""
-        return Verdicts(self._records, self._names)
+        return Verdicts(self._batch.records, self._names, self._batch.explanations)
 
-    def _update_sensor(self, detector: MarkovDetector, rows: np.ndarray) -> None:
-        detector._update_rows(self._columns[None], self._times, rows, self._records, self._band)
-
-    def _update_machine(self, detector: MarkovDetector, rows: np.ndarray) -> None:
-        columns = {name: column[rows] for name, column in self._columns.items()}
-        self._records[rows] = detector.update_many(columns, self._times[rows], self._band).records
+    def _update(self, detector: MarkovDetector, rows: np.ndarray) -> None:
+        detector.update_rows(self._batch, rows)
 
     def _renumber(self, channels: tuple[Hashable, ...], rows: np.ndarray) -> None:
         """Records name a channel by its place in their own detector, which may have met others first."""
         self._names = tuple(dict.fromkeys([*self._names, *channels]))
         places = np.array([self._names.index(name) for name in channels])
-        self._records["channel"][rows] = places[self._records["channel"][rows]]
+        column = self._batch.records["channel"]
+        column[rows] = places[column[rows]]
 
 
 def _share_out(update: Callable[[MarkovDetector, np.ndarray], None], jobs: list[Job]) -> None:

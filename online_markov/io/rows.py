@@ -91,7 +91,7 @@ class RowWriter:
         """Write the rows of a batch and its verdicts."""
         if self._alarms_only:
             batch = batch[verdicts.alarm]
-            verdicts = Verdicts(verdicts.records[verdicts.alarm], verdicts.channels)
+            verdicts = verdicts.take(verdicts.alarm)
         if not len(batch) and not self._header:
             return
         rows = _columns(batch, verdicts, self._keyed, self._machines).with_columns(self._as_text)

@@ -1,6 +1,7 @@
 """Checks on what reaches the engine from outside: a user's settings, and loaded state."""
 
 import datetime as dt
+import functools
 import math
 import numbers
 import reprlib
@@ -12,9 +13,21 @@ from online_markov._core.inputs import as_duration, as_reading
 from online_markov.predictor import history
 from online_markov.predictor.context import LIMIT
 from online_markov.state import require
+from online_markov.state.records import MAYBE_UNKNOWN, NOT_NEGATIVE, POSITIVE, Range, Ranges
 
 LONGEST_PERIOD = 1e9  # readings
 _LARGEST_COUNT = 2**60
+# What the fields of a loaded engine must keep to, beyond being finite.
+ENGINE_RANGES: dict[str, Range] = {
+    "clock.time": MAYBE_UNKNOWN,
+    **dict.fromkeys(("season.period", "history.head"), (0, history.LENGTH - 1)),
+    **dict.fromkeys(
+        (f"scales.{name}" for name in ("resolution", "step", "largest", "error", "spread")), POSITIVE
+    ),
+    **dict.fromkeys(("recent_step", "recent_error", "steady_error", "tables.weights"), POSITIVE),
+    **dict.fromkeys(("clock.lead", "clock.interval", "clock.jitter", "tables.counts"), NOT_NEGATIVE),
+    **dict.fromkeys(("given_count", "given_seconds"), NOT_NEGATIVE),
+}
 
 
 def parse_period(period: Any) -> tuple[float, float, bool]:
@@ -69,26 +82,12 @@ def plain_bounds(bounds: tuple[float, float]) -> tuple[float | None, ...]:
 
 def check_engine(engines: np.ndarray) -> None:
     """Refuse a loaded array of engines on which compiled code could misbehave."""
-    check_numbers(engines)
-    now, sizes, season = engines["context"], engines["scales"], engines["season"]
-    past, tables = now["history"], engines["tables"]
-    for record, name in ((season, "period"), (past, "head")):
-        require((record[name] < history.LENGTH).all(), name)
-    names: tuple[str, ...]
-    for record, names in (
-        (sizes, ("resolution", "step", "largest", "error", "spread")),
-        (now, ("recent_step", "recent_error", "steady_error")),
-        (tables, ("weights",)),
-    ):
-        for name in names:
-            require((record[name] > 0).all(), name)
-    for record, names in (
-        (now["clock"], ("lead", "interval", "jitter")),
-        (season, ("given_count", "given_seconds")),
-        (tables, ("counts",)),
-    ):
-        for name in names:
-            require((record[name] >= 0).all(), name)
+    _ranges(engines.dtype).check(engines)
+
+
+@functools.cache
+def _ranges(dtype: np.dtype) -> Ranges:
+    return Ranges(dtype, ENGINE_RANGES)
 
 
 def check_numbers(array: np.ndarray, name: str = "") -> None:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from online_markov.state.checks import State
+from online_markov.state.migrations import detector
 from online_markov.state.migrations.density import density_1_to_2
 
 
@@ -20,10 +21,10 @@ class Kind(NamedTuple):
 
 
 KINDS = {
-    "AlarmFilter": Kind("online_markov.detect.filter"),
+    "AlarmFilter": Kind("online_markov.detect.filter", (detector.filter_from_1_to_2,)),
     "Fleet": Kind("online_markov.fleet.fleet"),
     "Lag": Kind("online_markov.density.lag"),
-    "MarkovDetector": Kind("online_markov.detect.detector"),
+    "MarkovDetector": Kind("online_markov.detect.detector", (detector.from_1_to_2,)),
     "MarkovForecaster": Kind("online_markov.forecast.forecaster"),
     "MarkovRegressor": Kind("online_markov.forecast.regressor"),
     "TransitionDensity": Kind("online_markov.density.estimator", (density_1_to_2,)),

@@ -7,6 +7,8 @@ import numpy as np
 from online_markov import MarkovDetector
 from tests import processes
 
+SEEDS = range(5)
+MONDAY = 1_704_067_200
 N = 4_000
 STEP = np.arange(N)
 
@@ -40,6 +42,23 @@ def spike(values, at=3_800, size=15):
 
 def put(values, first, last, reading):
     return np.where((first <= STEP) & (last >= STEP), reading, values)
+
+
+def alarms(values, start=0, t=None, **settings):
+    """The rows, from `start` on, at which a new detector alarms."""
+    opened = np.flatnonzero(MarkovDetector(**settings).update_many(values, t).alarm)
+    return opened[opened >= start].tolist()
+
+
+def most(results):
+    """Chance alarms happen, so four seeds of five must agree."""
+    return sum(map(bool, results)) >= 4
+
+
+def trained(values, t=None, **settings):
+    detector = MarkovDetector(**settings)
+    detector.update_many(values, t)
+    return detector
 
 
 def cases(seed):

@@ -31,7 +31,79 @@ def test_a_broken_relation_between_channels_that_each_look_normal():
     assert not MarkovDetector().update_many(columns["flow"]).alarm[3_000:3_200].any()
     verdicts = MarkovDetector().update_many(columns)
     verdict = verdicts[3_000 + verdicts.alarm[3_000:3_200].argmax()]
-    assert verdict.alarm and verdict.reason == "broken relation" and verdict.channel in ("flow", "pressure")
+    assert verdict.alarm and verdict.reason == "broken relation"
+    assert {verdict.channel, *verdict.related} == {"flow", "pressure"}
+    row = 3_000 + verdicts.alarm[3_000:3_200].argmax()
+    implied = {"flow": 30 + 10 * columns["pressure"][row], "pressure": (columns["flow"][row] - 30) / 10}
+    assert verdict.expected == pytest.approx(implied[verdict.channel], rel=0.02)
+
+
+def test_a_relation_with_a_lag_is_seen():
+    cause, noise = processes.ar(0.3, 4_000, 1), 0.05 * processes.ar(0.0, 4_000, 2)
+    effect = np.roll(cause, 1) + noise
+    effect[3_000:] = cause[:1_000]  # it looks as it always did, but no longer follows
+    verdicts = MarkovDetector().update_many({"cause": cause, "effect": effect})
+    assert verdicts.alarm[3_000:3_030].any() and verdicts.channel[3_030] == "effect"
+
+
+def test_contributions_name_every_channel_in_a_fault():
+    columns = {name: processes.ar(0.5, 3_001, seed) for seed, name in enumerate("abcde")}
+    columns["b"][3_000] += 15
+    columns["d"][3_000] -= 15
+    verdicts = MarkovDetector().update_many(columns)
+    shares = verdicts[3_000].contributions
+    assert shares["b"] + shares["d"] > 0.7 and sum(shares.values()) == pytest.approx(1)
+    assert verdicts.contributions[3_000] == shares and verdicts[2_999].contributions is None
+    why = verdicts.explanations[3_000]
+    assert abs(why.expected["b"]) < 3 and np.interp(why.density.observed, *why.density[3:5]) < 1e-3
+
+
+def test_a_channel_that_stops_reporting_is_an_incident_until_it_returns():
+    columns = plant()
+    columns["heat"][3_000:3_300] = np.nan
+    verdicts = MarkovDetector().update_many(columns)
+    (row,) = 3_000 + np.flatnonzero(verdicts.alarm[3_000:3_400])
+    assert row < 3_020 and verdicts[row][9:11] == ("silent", "heat")
+    assert verdicts.incident[3_299] and not verdicts.incident[3_300]
+
+
+def test_channels_at_their_own_paces_are_not_silent_and_are_judged():
+    columns = plant(12_000)
+    columns["heat"][np.arange(12_000) % 10 > 0] = np.nan
+    columns["heat"][11_000] += 15
+    for t in (None, 6.0 * np.arange(12_000)):
+        verdicts = MarkovDetector().update_many(columns, t)
+        assert "silent" not in verdicts.reason and verdicts[11_000][2:11:8] == (True, "heat")
+
+
+def test_a_standby_unit_that_idles_is_not_stuck():
+    columns = plant(12_000)
+    is_running = (np.arange(12_000) % 500 < 60) & (np.arange(12_000) < 5_000)
+    columns["standby"] = is_running * (40 + processes.ar(0.0, 12_000, 7))
+    assert "stuck" not in MarkovDetector().update_many(columns).reason
+
+
+def test_a_new_key_leaves_a_frozen_detector_its_relations():
+    columns, detector = plant(), MarkovDetector()
+    detector.update_many({name: column[:3_000] for name, column in columns.items()})
+    detector.frozen = True
+    columns["flow"][3_100:] += np.minimum(np.arange(900) / 20, 2.5)
+    verdicts = detector.update_many(
+        {"new": np.zeros(1_000)} | {name: columns[name][3_000:] for name in columns}
+    )
+    assert "broken relation" in verdicts.reason[100:300]
+
+
+def test_settings_can_differ_by_channel():
+    columns = {name: processes.ar(0.5, 4_000, seed) for seed, name in enumerate("abcd")}
+    for row, name in zip((2_000, 2_400, 2_800), "abc", strict=True):
+        columns[name][row] -= 20
+    columns["d"][50] = 6.0
+    settings = {"direction": {"a": "up"}, "min_deviation": {"b": 30}, "limits": {"d": (None, 5.5)}}
+    verdicts = MarkovDetector(**settings).update_many(columns)
+    assert np.flatnonzero(verdicts.alarm).tolist() == [50, 2_800]
+    with pytest.raises(ValueError, match="limits names 'D'"):
+        MarkovDetector(on=["d"], limits={"D": (0, 1)})
 
 
 def test_a_second_channel_failing_gets_its_own_alarm():
@@ -83,7 +155,7 @@ def test_bare_numbers_can_warm_up_a_named_channel():
     detector = MarkovDetector()
     detector.update_many(processes.ar(0.5, 500))
     assert detector.score_one({"v": 15.0}) == detector.score_one(15.0)
-    assert detector.update({"v": 15.0})[2::8] == (True, "v")
+    assert detector.update({"v": 15.0})[2:11:8] == (True, "v")
 
 
 def test_too_many_channels_are_refused():

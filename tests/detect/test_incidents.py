@@ -3,19 +3,7 @@ import pytest
 
 from online_markov import MarkovDetector
 from tests import processes
-from tests.detect.faults import STEP, N, cases, feed, put, spike
-
-SEEDS = range(5)
-
-
-def alarms(values, start=0, **settings):
-    opened = np.flatnonzero(MarkovDetector(**settings).update_many(values).alarm)
-    return opened[opened >= start].tolist()
-
-
-def most(results):
-    """Chance alarms happen, so four seeds of five must agree."""
-    return sum(map(bool, results)) >= 4
+from tests.detect.faults import SEEDS, STEP, N, alarms, cases, feed, most, put, spike
 
 
 @pytest.mark.parametrize("name", cases(0))
@@ -56,22 +44,6 @@ def test_an_incident_has_one_alarm_a_start_a_peak_and_an_end():
     assert incident.score == verdicts.score[incident.peak] and not incident.ongoing
     assert (verdicts.incident[3_000 : incident.end + 1] == incident.number).all()
     assert verdicts.incident[-1] == 0 and verdicts.reason[-1] == ""
-
-
-def test_an_alarm_says_what_was_expected():
-    values = spike(feed(2))
-    verdicts = MarkovDetector().update_many(values)
-    verdict = verdicts[3_800]
-    assert verdict.low < verdict.expected < verdict.high < values[3_800]
-    assert verdict.expected == pytest.approx(50 + 0.9 * (values[3_799] - 50), abs=0.6)
-    assert 2 * 2.4 < verdict.high - verdict.low < 2 * 3.5  # the true 99% band is ±2.58
-    assert np.isnan(verdicts.low[~verdicts.alarm]).all()
-
-
-def test_the_band_on_request_holds_99_percent():
-    values = processes.ar(0.9, 20_000)
-    verdicts = MarkovDetector().update_many(values, band=True)
-    assert np.mean((verdicts.low <= values) & (values <= verdicts.high)) == pytest.approx(0.994, abs=0.005)
 
 
 def test_a_worse_event_inside_an_incident_gets_through():

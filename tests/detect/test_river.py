@@ -1,6 +1,8 @@
+import pickle
+
 import numpy as np
 import pytest
-from river import evaluate, metrics, preprocessing
+from river import compose, evaluate, metrics, preprocessing
 
 from online_markov import AlarmFilter, MarkovDetector, from_bytes
 from tests import processes
@@ -41,6 +43,28 @@ def test_the_filter_lets_a_silenced_direction_through():
     flagged(guard, processes.ar(0.5, 1_000))
     guard = from_bytes(guard.to_bytes())
     assert [guard.classify(guard.score_one(x)) for x in (-20.0, 20.0)] == [False, True]
+
+
+def test_the_filter_keeps_its_verdict_when_saved():
+    guard = AlarmFilter(MarkovDetector())
+    flagged(guard, np.r_[processes.ar(0.5, 1_000), 30.0])
+    assert guard.verdict.alarm and from_bytes(guard.to_bytes()).verdict == guard.verdict
+
+
+def test_a_protected_detector_never_adopts_a_flagged_level():
+    values = processes.ar(0.5, 4_000) + 20 * (np.arange(4_000) >= 2_000)
+    assert flagged(AlarmFilter(MarkovDetector(), protect_anomaly_detector=True), values)[-500:].all()
+    assert not flagged(AlarmFilter(MarkovDetector()), values)[-500:].any()
+
+
+def test_the_filter_takes_a_pipeline():
+    guard = AlarmFilter(compose.Select("v") | MarkovDetector())
+    for x in processes.ar(0.5, 1_000).tolist():
+        guard.learn_one({"v": x, "site": "north"})
+    guard = pickle.loads(pickle.dumps(guard))
+    assert [guard.classify(guard.score_one({"v": x, "site": "north"})) for x in (0.0, 30.0)] == [False, True]
+    with pytest.raises(TypeError, match="pipeline that ends in one"):
+        AlarmFilter(MarkovDetector() | preprocessing.StandardScaler())
 
 
 def test_in_mid_pipeline_later_steps_learn_exactly_what_was_not_flagged():

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from online_markov import MarkovDetector, from_bytes
 from tests import processes
-from tests.detect.faults import feed, spike
+from tests.detect.faults import feed, spike, trained
 
 ODD = st.sampled_from([np.nan, np.inf, -np.inf, 0.0, 65_535.0, 1e300, -1.7e308, 5e-324])
 
@@ -72,6 +72,24 @@ def test_units_and_offset_do_not_matter(power, offset):
     np.testing.assert_allclose(moved.surprise[200:] - power * np.log(10), plain.surprise[200:], atol=0.01)
 
 
+@given(feeds())
+def test_scoring_first_changes_nothing_that_is_learned(values):
+    plain, queried = MarkovDetector(), MarkovDetector()
+    plain.update_many(values)
+    for i, x in enumerate(values.tolist()):
+        queried.score_one(x if i % 3 else x + 1)
+        queried.learn_one(x)
+    assert queried.to_bytes() == plain.to_bytes()
+
+
+def test_a_clone_with_attributes_is_a_working_copy_under_its_new_settings():
+    detector = trained(feed(0))
+    copy = detector.clone({"direction": "up"}, include_attributes=True)
+    assert copy.score_one(90.0) == detector.score_one(90.0) > 0
+    assert not copy.update(10.0).alarm and detector.judge_one(10.0).alarm
+    assert detector.counts["readings"] == copy.counts["readings"] - 1
+
+
 def test_missing_readings_are_counted_and_never_alarm():
     detector = MarkovDetector()
     detector.update_many(feed(1)[:500], t=np.arange(500.0).clip(max=497))
@@ -83,11 +101,11 @@ def test_missing_readings_are_counted_and_never_alarm():
 def test_advancing_moves_the_context_without_learning():
     detector = MarkovDetector()
     detector.update_many(feed(2))
-    learned = detector._channels["engine"]["tables"].tobytes()
+    learned = detector._core.channels["tables"].tobytes()
     for _ in range(3):
         detector.advance_one(55.0)
     assert detector.judge_one(55.0).expected == pytest.approx(54.5, abs=0.7)
-    assert detector._channels["engine"]["tables"].tobytes() == learned
+    assert detector._core.channels["tables"].tobytes() == learned
 
 
 @pytest.mark.parametrize(
@@ -117,6 +135,7 @@ def test_bad_input_is_named_and_changes_nothing(call, message):
     [
         *(("false_alarm_rate", rate) for rate in (0, 0.5, np.nan, "1/month", "often", "0/1d", None)),
         *(("min_deviation", -1), ("period", 1), ("on", []), ("on", ["a", "a"])),
+        *(("kind", "meter"), ("kind", {"a": None}), ("limits", (9, 1)), ("limits", 5), ("timezone", "Mars")),
     ],
 )
 def test_bad_settings_are_named(name, value):
@@ -143,5 +162,5 @@ def test_size(name):
     )
     detector = MarkovDetector()
     detector.update_many(values, t=300.0 * np.arange(50_000))
-    assert sum(a.nbytes for a in vars(detector).values() if isinstance(a, np.ndarray)) <= 192 * 1024
-    assert len(detector.to_bytes()) <= 64 * 1024
+    assert detector._core.channels.nbytes + detector._core.readings.nbytes <= 128 * 1024
+    assert len(detector.to_bytes()) <= 96 * 1024

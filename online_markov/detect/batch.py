@@ -1,0 +1,48 @@
+"""Many rows, checked once, that one detector or several will judge."""
+
+import reprlib
+from collections.abc import Hashable
+
+import numpy as np
+
+from online_markov._core.local_time import LocalTimes
+from online_markov.detect.verdict import VERDICT, Explanation
+
+
+class Batch:
+    """Checked readings and times, and the verdicts that detectors have given on them so far.
+
+    `MarkovDetector.batch` makes one, and `MarkovDetector.update_rows` fills it in.
+
+    Attributes
+    ----------
+    columns
+        The readings of each channel. A column of bare numbers has the name None.
+    times
+        Epoch seconds and UTC offsets, as two rows.
+    records, explanations
+        As in `Verdicts`.
+    """
+
+    def __init__(self, columns: dict[Hashable, np.ndarray], times: LocalTimes, band: bool) -> None:
+        self.columns = columns
+        self.times = np.array(times)
+        self.band = bool(band)
+        self.records = np.zeros(len(self), VERDICT)
+        self.explanations: dict[int, Explanation] = {}
+        bare = columns.get(None)
+        # Numbers for one channel need no copy for each detector, which matters in a large fleet.
+        self.table = bare.reshape(-1, 1) if bare is not None and bare.dtype != object else None
+
+    def __len__(self) -> int:
+        return self.times.shape[1]
+
+
+def common_length(columns: dict[Hashable, np.ndarray]) -> int:
+    """The number of rows, which all columns must share."""
+    lengths = {len(column) for column in columns.values()}
+    if len(lengths) != 1:
+        raise ValueError(
+            f"the channels must be columns of one length, not of lengths {reprlib.repr(sorted(lengths))}"
+        )
+    return lengths.pop()

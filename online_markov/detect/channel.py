@@ -1,0 +1,176 @@
+"""One channel's part of the step: `convert`, `forecast` and `weigh` judge a reading, then `absorb` learns it.
+
+Only `absorb` changes the channel. The others write to a READING, which is working space.
+"""
+
+import math
+
+import numpy as np
+
+from online_markov._core.jit import Record, inner, layout
+from online_markov.detect import band, extremes, guards, head, kinds, quarantine, relations, summaries, tables
+from online_markov.detect.catalogue import LEVEL, OF_JUMP, STEP
+from online_markov.predictor import calendar, engine, views
+from online_markov.predictor.scales import FIRST, clip
+
+WARM_UP = 128  # readings that a channel must have learned before it may alarm
+_JUNK = 16  # first readings, in which junk cannot be told from the feed
+_NO_EVIDENCE = -20.0
+_EXCESS = 0.05  # of the score for each factor e in a jump, so that scores keep their order past the tables
+_PRESENCE_MEMORY = 32  # rows
+_SPARSE = 0.75  # the share of rows below which a channel is taken to have a pace of its own
+
+CHANNEL = layout(
+    engine=engine.engine_layout(views.LEAN),
+    calendar=calendar.CALENDAR,
+    memory=summaries.MEMORY,
+    tables=tables.TABLES,
+    extremes=extremes.EXTREMES,
+    quarantine=quarantine.QUARANTINE,
+    member=relations.MEMBER,
+    band=band.BAND,
+    meter=kinds.METER,
+    guard=guards.GUARD,
+    learned="i8",  # readings, those in quarantine included
+    readings="i8",  # learned or not
+    missing="i8",
+    presence="f8",  # the share of recent rows in which it had a reading
+    labels="i8",  # for a channel of states, the index of its record of them
+    misjudged="?",  # it is of another kind than it has been modelled as
+)
+READING = layout(
+    conversion=kinds.CONVERSION,
+    frame=engine.frame_layout(views.LEAN),
+    description=summaries.DESCRIPTION,
+    ranking=tables.RANKING,
+    activations=head.ACTIVATIONS,
+    y="f8",  # the value that is modelled
+    relation="f8",  # what the other channels leave unexplained, in standard errors; NaN for unknown
+    implied="f8",  # the value that they imply
+    evidence="f8",
+    severity="f8",
+    excess="f8",
+    expected="f8",  # at an alarm, in the terms of the raw reading
+    reason="i8",
+    transition="f8",  # for a label, `states.transition_code`
+    present="?",  # there is a value to model
+    judged="?",  # it has evidence, and its channel is ready
+    returning="?",  # it comes back from an adopted regime to the one before
+)
+
+
+def new_channels(count: int, period: tuple[float, float, bool]) -> np.ndarray:
+    """Channels that have learned nothing. `period` is as `parse_period` gives it."""
+    channels = np.zeros(count, CHANNEL)
+    engine.initialise(channels["engine"], *period)
+    extremes.initialise(channels["extremes"])
+    for regime in ("before", "former"):
+        channels["quarantine"][regime]["scales"] = channels["engine"]["scales"]
+    channels["tables"]["waiting"] = np.nan
+    channels["memory"]["lowest"] = engine.LIMIT
+    channels["memory"]["highest"] = -engine.LIMIT
+    channels["band"]["widths"] = band.FIRST_WIDTH
+    channels["meter"]["kind"] = kinds.LEVEL
+    channels["meter"]["last"] = channels["meter"]["last_time"] = np.nan
+    channels["guard"]["low"] = -np.inf
+    channels["guard"]["high"] = np.inf
+    channels["presence"] = 1.0
+    return channels
+
+
+@inner
+def is_ready(channel: Record) -> bool:
+    return channel.learned >= WARM_UP
+
+
+@inner
+def convert(channel: Record, reading: Record, raw: float, t: float) -> None:
+    """Start on a raw reading, which may be missing."""
+    kinds.convert(channel.meter, channel.engine, channel.memory, raw, t, reading.conversion)
+    reading.present = channel.meter.kind != kinds.STATE and not math.isnan(reading.conversion.value)
+    reading.y = clip(reading.conversion.value, engine.LIMIT) if reading.present else math.nan
+    reading.relation = reading.implied = math.nan
+    reading.evidence = reading.severity = _NO_EVIDENCE
+    reading.excess = reading.transition = 0.0
+    reading.judged = reading.returning = False
+
+
+@inner
+def forecast(channel: Record, reading: Record, t: float) -> None:
+    """Forecast a reading, and find its density if it is present."""
+    engine.prepare(channel.engine, reading.frame, t)
+    if reading.present:
+        engine.density(channel.engine, reading.frame, reading.y)
+
+
+@inner
+def weigh(channel: Record, reading: Record, weights: Record) -> None:
+    """Summarise a present reading, rank its summaries, and put them through the head."""
+    summaries.describe(channel, reading)
+    inputs = reading.activations.inputs
+    tables.rank(channel.tables, reading.description, reading.ranking, inputs)
+    for k in range(summaries.TRAITS):
+        inputs[head.FIRST_TRAIT + k] = reading.description.traits[k]
+    for k in range(extremes.INPUTS):
+        inputs[head.FIRST_NOVELTY + k] = reading.description.novelties[k]
+    head.evaluate(weights, reading.activations)
+    outputs = reading.activations.outputs
+    reading.reason = 1
+    for k in range(head.FITTED_REASONS):
+        if outputs[head.FIRST_REASON + k] > outputs[head.FIRST_REASON + reading.reason - 1]:
+            reading.reason = k + 1
+    reading.judged = is_ready(channel)
+    reading.returning = quarantine.is_return(channel, reading.y)
+    if not reading.returning:
+        reading.evidence = outputs[head.EVIDENCE]
+        reading.severity = outputs[head.SEVERITY]
+    jump, unit = reading.description.values[OF_JUMP], channel.engine.scales.largest
+    if jump > unit and not reading.returning:
+        reading.excess = _EXCESS * (math.log(jump) - math.log(unit))
+
+
+@inner
+def absorb(channel: Record, reading: Record, learning: bool, has_others: bool) -> None:
+    """Move on past a reading, and learn it if that is asked for and it is not in quarantine."""
+    is_missing = math.isnan(reading.conversion.raw)
+    channel.missing += is_missing
+    channel.readings += not is_missing
+    channel.presence += ((not is_missing) - channel.presence) / _PRESENCE_MEMORY
+    if not reading.present:
+        # With times, the next reading's own stamp tells whether there was a gap.
+        if math.isnan(reading.frame.time) and not (has_others and channel.presence < _SPARSE):
+            engine.absorb(channel.engine, reading.frame, math.nan, learning)
+        return
+    quarantine.follow(channel, reading, is_ready(channel), learning)
+    healthy = learning and channel.quarantine.age == 0 and not reading.returning
+    description = reading.description
+    band.advance(channel, reading, healthy and channel.engine.scales.moves > FIRST)
+    if healthy:
+        tables.learn(channel.tables, description)
+        if tables.ends_block(channel.tables):
+            extremes.close_block(channel.extremes, channel.engine.scales["mean"])
+    if learning and channel.learned >= _JUNK:
+        # Until the warm-up is over no quarantine guards the extremes, so they take the clipped reading.
+        y = reading.y if is_ready(channel) else description.signals[LEVEL]
+        extremes.learn(
+            channel.extremes,
+            channel.engine,
+            y,
+            min(description.step, abs(y - channel.engine.context.last)),
+            healthy,
+        )
+    if learning:
+        channel.learned += 1
+        # The calendar takes faults too. It is read by medians and nearest days, which one bad day cannot
+        # sway, and it has to see a daily pulse in order to expect it.
+        step = description.signals[STEP]
+        calendar.record(
+            channel.calendar,
+            channel.engine.scales,
+            reading.frame.time,
+            description.signals[LEVEL],
+            0.0 if math.isnan(step) else step,
+        )
+    summaries.advance(channel.memory, reading, healthy and channel.engine.scales.moves >= FIRST)
+    teaching = learning and quarantine.teaches_predictor(channel.quarantine) and not reading.returning
+    engine.absorb(channel.engine, reading.frame, reading.y, teaching)

@@ -1,0 +1,244 @@
+"""A detector's arrays, and the loop that runs the compiled step over them."""
+
+import functools
+import math
+import reprlib
+import time
+from collections.abc import Hashable, Iterable
+
+import numpy as np
+
+from online_markov._core.jit import Direct
+from online_markov.detect import (
+    calibration,
+    channel,
+    head,
+    kinds,
+    lessons,
+    machine,
+    relations,
+    restart,
+    states,
+    step,
+)
+from online_markov.detect.explain import explain
+from online_markov.detect.settings import MOST_CHANNELS, Settings
+from online_markov.detect.verdict import VERDICT, Explanation
+from online_markov.predictor import clock, history
+
+Period = tuple[float, float, bool]  # as `parse_period` gives it
+
+_FIRST_ROW = np.zeros(1, np.int64)
+_KEPT_IN_REBUILD = ("guard", "learned", "readings", "missing", "presence")
+_run = Direct(step.run)
+
+
+class Core:
+    """What a detector has learned, with working space. It takes numbers alone, already checked."""
+
+    def __init__(self, period: Period) -> None:
+        self.period = period
+        self.names: dict[Hashable, int] = {}
+        self.codes: dict[int, dict[Hashable, int]] = {}  # of the labels in each channel of states
+        self.detector = _new_detector().copy()
+        self.channels = np.zeros(0, channel.CHANNEL)
+        self.labels = np.zeros(0, states.STATES)
+        self.lessons = np.zeros(0, lessons.LESSON)
+        self.inverse = np.zeros((0, 0))
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Make new working space. Call it after replacing any array."""
+        count = len(self.names)
+        self.ordered = tuple(self.names) or (None,)
+        self.row = np.zeros((1, count))
+        self.time = np.zeros((2, 1))
+        self.out = np.zeros(1, VERDICT)
+        self.workspace = np.zeros(1, step.WORKSPACE)
+        self.readings = np.zeros(count, channel.READING)
+        self.has_deadline = math.isfinite(self.detector["muted_until"][0])
+        self._arrays = (
+            self.detector, self.workspace, self.channels, self.readings, self.labels, self.lessons,
+            self.inverse, machine.new_work(count),
+        )  # fmt: skip
+
+    def run_one(self, mode: int, band: bool) -> Explanation | None:
+        """Put `row` and `time` through the step, into `out`. An alarm gives its explanation."""
+        if self.has_deadline:
+            self._check_deadline(self.time[0, 0])
+        if _run.call(*self._arrays, _weights, self.row, self.time, _FIRST_ROW, self.out, 0, mode, band):
+            return self._attend(self.out[0])
+        return None
+
+    def run(
+        self, table: np.ndarray, times: np.ndarray, rows: np.ndarray, out: np.ndarray, mode: int, band: bool
+    ) -> dict[int, Explanation]:
+        """Put some rows of a table through the step, into those of `out`. Alarms give explanations."""
+        if self.has_deadline and len(rows):
+            self._check_deadline(times[0, rows[0]])
+        explanations, place = {}, 0
+        while place := _run.call(*self._arrays, _weights, table, times, rows, out, place, mode, band):
+            row = int(rows[place - 1])
+            if explanation := self._attend(out[row]):
+                explanations[row] = explanation
+        return explanations
+
+    def add_channels(self, names: Iterable[Hashable]) -> bool:
+        """Give each new name a channel. True if there was any."""
+        new = [name for name in names if name not in self.names]
+        if not new:
+            return False
+        count = len(self.names) + len(new)
+        if None in self.names and len(new) == 1:  # warmed up on bare numbers, and now given dicts
+            self.names = {new[0]: 0}
+        elif count > MOST_CHANNELS:
+            raise ValueError(f"{count} channels are more than {MOST_CHANNELS}; use a Fleet, or on=")
+        elif None in self.names or (None in new and count > 1):
+            raise ValueError(
+                f"bare numbers cannot be mixed with named channels such as {reprlib.repr(new[-1])}"
+            )
+        else:
+            self.channels = _joined(self.channels, *[_new_channel(self.period)] * len(new))
+            self.inverse = relations.widen(self.inverse, count)
+            self.names = {name: i for i, name in enumerate([*self.names, *new])}
+        self.refresh()
+        return True
+
+    def apply(self, settings: Settings) -> None:
+        """Bring the detector and each channel in line with the settings."""
+        self.detector["rate"], self.detector["rate_per_second"] = settings.false_alarm_rate
+        self.workspace["assessed"] = False
+        guards = self.channels["guard"]
+        for name, i in self.names.items():
+            guards["direction"][i] = settings.direction[name]
+            guards["min_deviation"][i] = settings.min_deviation[name]
+            guards["low"][i], guards["high"][i] = settings.limits[name]
+            self._declare(i, settings.kind[name])
+
+    def _declare(self, index: int, kind: int) -> None:
+        """Set a channel's kind. It keeps what it has learned, as far as that holds for the new kind."""
+        meters = self.channels["meter"]
+        modelled = meters["kind"][index]
+        if kind == meters["declared"][index]:
+            return
+        meters["declared"][index] = kind
+        if kinds.STATE in (kind, modelled):
+            self._start_afresh(index, kind)
+        elif kind != kinds.AUTO and (kind == kinds.COUNTER) != (modelled == kinds.COUNTER):
+            self._rebuild(index, kind)
+        elif kind != kinds.AUTO:
+            meters["kind"][index] = kind
+        self.refresh()
+
+    def mute(self, until: float) -> None:
+        """Start a planned stop, which ends any incident."""
+        self.detector["muted_until"] = until
+        self.detector["log"]["event"]["active"] = False
+        self.refresh()
+
+    def unmute(self) -> None:
+        """End a planned stop, if one is under way."""
+        if self.detector["muted_until"][0] > -math.inf:
+            self.detector["muted_until"] = -math.inf
+            restart.begin(self.detector[0].restart)
+            self.refresh()
+
+    def teach(self, lesson: np.ndarray) -> None:
+        """Add a lesson. It replaces an earlier one on the same incident."""
+        others = self.lessons[self.lessons["incident"] != lesson["incident"]]
+        if len(others) >= lessons.MOST_LESSONS:
+            raise ValueError(f"a detector keeps feedback on at most {lessons.MOST_LESSONS:,} incidents")
+        self.lessons = _joined(others, lesson)
+        self.refresh()
+
+    def _attend(self, verdict: np.record) -> Explanation | None:
+        """Do what the step stopped for."""
+        explanation = None
+        if verdict["alarm"]:
+            explanation = explain(verdict, self.channels, self.readings, self.inverse, self.ordered)
+        for index in np.flatnonzero(self.channels["misjudged"]).tolist():
+            was_counter = self.channels["meter"]["kind"][index] == kinds.COUNTER
+            self._rebuild(index, kinds.LEVEL if was_counter else kinds.COUNTER)
+        self.workspace["rebuild"] = False
+        return explanation
+
+    def _check_deadline(self, t: float) -> None:
+        """Readings without times could never reach the end of a stop, so they go by the computer's clock."""
+        if math.isnan(t) and time.time() >= self.detector["muted_until"][0]:
+            self.detector["muted_until"] = -math.inf
+            self.has_deadline = False
+            restart.begin(self.detector[0].restart)
+
+    def _start_afresh(self, index: int, kind: int) -> None:
+        fresh = _new_channel(self.period).copy()
+        for name in ("guard", "readings", "missing"):
+            fresh[name] = self.channels[name][index]
+        fresh["meter"]["declared"] = kind
+        fresh["meter"]["kind"] = kind or kinds.LEVEL
+        self.channels[index] = fresh[0]
+        self.codes.pop(index, None)
+        if kind == kinds.STATE:
+            self.channels["labels"][index] = len(self.labels)
+            self.labels = _joined(self.labels, np.zeros(1, states.STATES))
+            self.labels["time"][-1] = np.nan
+            self.codes[index] = {}
+
+    def _rebuild(self, index: int, kind: int) -> None:
+        """Model a channel as a counter, or as a counter no longer, by learning its recent history again."""
+        old = self.channels[index]
+        values, times = recent_history(old.engine)
+        if old.meter.kind == kinds.COUNTER and len(values):
+            totals = np.cumsum(values)
+            values = totals + (old.meter.last - totals[-1])
+        new = replay(values[:, None], times, self.period, kind).channels
+        for name in _KEPT_IN_REBUILD:
+            new[name] = old[name]
+        new["meter"]["declared"] = old.meter.declared
+        new["meter"]["falls"] = history.LENGTH  # so that a second change of mind needs a long run of rises
+        new["meter"]["rises"] = old.meter.rises if kind == kinds.COUNTER else 0
+        new["meter"]["doubt"] = 0.0
+        new["meter"]["last"] = old.meter.last
+        new["engine"]["context"]["clock"] = old.engine.context.clock
+        self.channels[index] = new[0]
+
+
+def recent_history(engine: np.record) -> tuple[np.ndarray, np.ndarray]:
+    """The values that a predictor remembers, oldest first, and their times at its usual pace."""
+    past, stamps = engine.context.history, engine.context.clock
+    back = np.arange(min(past.count, history.LENGTH))[::-1]
+    return past.values[(past.head + back) % history.LENGTH], stamps.time - back * clock.spacing(stamps)
+
+
+def replay(table: np.ndarray, times: np.ndarray, period: Period, kind: int) -> Core:
+    """A new core that has learned a table, with one column for each channel."""
+    core = Core(period)
+    core.add_channels(range(table.shape[1]))
+    core.channels["meter"]["declared"] = kind
+    core.channels["meter"]["kind"] = kind or kinds.LEVEL
+    stamps = np.array([times, np.zeros(len(times))])
+    out = np.zeros(len(table), VERDICT)
+    core.run(np.ascontiguousarray(table), stamps, np.arange(len(table)), out, step.LEARN, False)
+    return core
+
+
+def _joined(*parts: np.ndarray) -> np.ndarray:
+    """Arrays of one kind of record, end to end. Bytes are copied, since numpy would go field by field."""
+    return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
+
+
+@functools.cache
+def _new_detector() -> np.ndarray:
+    detector = np.zeros(1, step.DETECTOR)
+    detector["calibration"]["knots"] = calibration.TYPICAL
+    detector["clock"]["time"] = detector["offset"] = np.nan
+    detector["muted_until"] = -np.inf
+    detector["rate"] = step.DEFAULT_RATE
+    return detector
+
+
+@functools.lru_cache(16)
+def _new_channel(period: Period) -> np.ndarray:
+    return channel.new_channels(1, period)
+
+
+_weights = head.fitted()

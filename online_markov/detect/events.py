@@ -1,0 +1,163 @@
+"""An event: a run of odd readings of one channel, with what it looks like so far.
+
+An event becomes an incident once the user's settings let it raise an alarm.
+"""
+
+import math
+
+from online_markov._core.jit import Record, inner, layout
+from online_markov.detect import band, catalogue, guards, head, lessons, reasons
+from online_markov.detect.reasons import FITTED_REASONS
+
+_ONSET = 3  # first readings, at which a level shift cannot be told from a spike
+_HELD = 8  # readings that must stay where a jump went, for it to be a level shift
+_REVISION = 1.3  # times the votes of the present reason that another needs in order to replace it
+_STUCK_RUN = 12  # equal readings
+_RARE_RUN = 0.01  # the tail probability below which such a run is a stuck sensor
+_LARGEST_KEPT = 0.97  # of the largest miss, at each reading
+_SETTLING = 6  # readings after an alarm in which a larger jump is still part of it
+_ON_TIME = 0.02  # of the interval between two events, within which a third is on their schedule
+_SHORTEST_SCHEDULE = 32  # readings
+
+EVENT = layout(
+    likeness=lessons.LIKENESS,  # its channel and reason among the rest
+    before=band.RANGE,  # what was expected as it began
+    votes=("f8", FITTED_REASONS),
+    sizes=("f8", FITTED_REASONS),  # the highest value of each reason's summary
+    start="i8",
+    interval="i8",  # readings since the start of the event before
+    age="i8",  # readings of its channel since it began
+    calm="i8",  # readings since the last that kept it open
+    jump="f8",  # its first reading, less what was expected
+    largest="f8",  # its largest miss, fading
+    displaced="i8",  # readings that stayed where the jump went
+    active="?",
+    reported="?",
+    jumped="?",  # it began with a jump
+    ruled="?",  # a rule or a lesson began it, and gave its reason
+    scheduled="?",  # it is like the event before, and as far from it as that was from its own
+)
+
+
+@inner
+def begin(event: Record, channel: Record, reading: Record, index: int, position: int, ruled: int) -> None:
+    """Start an event on the channel numbered `index`. `ruled` is a rule's reason, or NO_REASON."""
+    likeness = event.likeness
+    earlier_jump = event.jump if index == likeness.channel else 0.0
+    interval = position - event.start
+    is_on_time = interval > _SHORTEST_SCHEDULE and abs(interval - event.interval) <= _ON_TIME * interval
+    event.start = position
+    event.interval = interval if earlier_jump else 0
+    event.active = True
+    event.reported = event.jumped = event.scheduled = False
+    event.ruled = ruled != reasons.NO_REASON
+    event.age = event.calm = event.displaced = likeness.length = 0
+    event.jump = event.largest = likeness.sign = likeness.jump = 0.0
+    event.before.expected = event.before.low = event.before.high = 0.0
+    for k in range(FITTED_REASONS):
+        event.votes[k] = event.sizes[k] = 0.0
+    likeness.channel = index
+    likeness.reason = ruled if event.ruled else reading.reason
+    likeness.magnitude = reading.transition
+    if not reading.present:
+        return
+    event.jumped = band.has_jumped(channel, reading)
+    if not event.ruled:
+        likeness.reason = _first_reason(channel, reading, event.jumped)
+    band.before_fault(channel, reading, likeness.reason, event.before)
+    event.jump = reading.y - event.before.expected
+    likeness.sign = math.copysign(1.0, event.jump)
+    event.scheduled = (
+        is_on_time and not event.ruled and earlier_jump != 0 and 0.5 < event.jump / earlier_jump < 1.5
+    )
+
+
+@inner
+def follow(event: Record, channel: Record, reading: Record, is_notable: bool) -> None:
+    """Take in a present reading of the event's channel. A notable one votes on its reason."""
+    likeness, values = event.likeness, reading.description.values
+    event.largest = max(event.largest * _LARGEST_KEPT, abs(reading.y - reading.frame.predicted))
+    is_displaced = event.jump != 0 and (reading.y - event.before.expected) / event.jump > 0.5
+    event.displaced += is_displaced and event.age < 2 * _HELD
+    if is_notable:
+        for k in range(FITTED_REASONS):
+            if values[lessons.MEASURE[k]] > event.sizes[k]:
+                event.sizes[k] = values[lessons.MEASURE[k]]
+        if not event.ruled:
+            _vote(event, reading)
+    if likeness.reason <= FITTED_REASONS:
+        likeness.magnitude = event.sizes[likeness.reason - 1]
+        likeness.jump = event.sizes[reasons.SPIKE - 1]
+    event.age += 1
+
+
+@inner
+def is_new(event: Record, channel: Record, reading: Record, index: int) -> bool:
+    """Whether an odd reading inside an event is a fault of its own: a bigger jump, and not the way back."""
+    if not reading.present or (event.reported and event.age < _SETTLING and event.calm == 0):
+        return False
+    if index != event.likeness.channel:
+        return band.has_jumped(channel, reading) and event.calm >= _SETTLING
+    miss = abs(reading.y - reading.frame.predicted)
+    is_large = miss > 2 * event.largest and miss > 8 * channel.engine.context.steady_error
+    is_way_back = abs(reading.y - event.before.expected) < 0.5 * miss
+    came_unstuck = event.likeness.reason in (reasons.STUCK, reasons.QUIETER) and event.calm < _SETTLING
+    return is_large and not is_way_back and not came_unstuck and event.likeness.reason != reasons.BEYOND_LIMIT
+
+
+@inner
+def matters(event: Record, channel: Record, reading: Record) -> bool:
+    """Whether the channel's settings let an event raise an alarm, judged at one of its odd readings."""
+    guard, reason = channel.guard, event.likeness.reason
+    if event.scheduled and event.age < event.interval // 2:
+        return False
+    is_unfiltered = guard.direction == 0 and guard.min_deviation == 0
+    if is_unfiltered or not reading.present or reason in (reasons.STUCK, reasons.QUIETER):
+        return True
+    deviation = reading.y - event.before.expected
+    if reason == reasons.BROKEN_RELATION and not math.isnan(reading.implied):
+        deviation = reading.y - reading.implied
+    if event.age > 1 and abs(deviation) < max(event.before.high - event.before.low, 0.25 * abs(event.jump)):
+        return False  # the way back from a silenced departure
+    return guards.is_wanted(guard, deviation)
+
+
+@inner
+def _first_reason(channel: Record, reading: Record, jumped: bool) -> int:
+    if _is_stuck(reading):
+        return reasons.STUCK
+    if jumped and reading.reason in (reasons.LEVEL_SHIFT, reasons.DRIFT, reasons.STUCK, reasons.QUIETER):
+        return reasons.SPIKE
+    return reading.reason
+
+
+@inner
+def _vote(event: Record, reading: Record) -> None:
+    """Add the head's probabilities for each reason, and revise the event's."""
+    outputs, votes, likeness = reading.activations.outputs, event.votes, event.likeness
+    highest, total = outputs[head.FIRST_REASON + reading.reason - 1], 0.0
+    for k in range(FITTED_REASONS):
+        total += math.exp(outputs[head.FIRST_REASON + k] - highest)
+    is_held = event.displaced >= _HELD and event.displaced >= min(event.age, 2 * _HELD) - 2
+    is_back = event.jumped and abs(reading.y - event.before.expected) < 0.25 * abs(event.jump)
+    weight = 0.2 if event.age < _ONSET or is_back else 1.0
+    best = 0
+    for k in range(FITTED_REASONS):
+        votes[k] += weight * math.exp(outputs[head.FIRST_REASON + k] - highest) / total
+        best = k if votes[k] > votes[best] else best
+    reason = best + 1 if votes[best] > _REVISION * votes[likeness.reason - 1] else likeness.reason
+    if _is_stuck(reading):
+        reason = reasons.STUCK
+        votes[reason - 1] = votes[best] + 1
+    elif reason == reasons.STUCK and likeness.reason != reasons.STUCK:
+        reason = likeness.reason
+    elif event.jumped and reason in (reasons.SPIKE, reasons.LEVEL_SHIFT, reasons.DRIFT):
+        reason = reasons.LEVEL_SHIFT if is_held or likeness.reason == reasons.LEVEL_SHIFT else reasons.SPIKE
+    if event.age >= _ONSET:
+        likeness.reason = reason
+
+
+@inner
+def _is_stuck(reading: Record) -> bool:
+    run = catalogue.OF_RUN
+    return reading.description.values[run] >= _STUCK_RUN and reading.ranking.conditional[run] < _RARE_RUN

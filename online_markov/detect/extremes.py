@@ -1,0 +1,123 @@
+"""The range of a channel's readings, its largest step and its longest run, and how far a reading passes them.
+
+The tables say how rare a value is. These say by how much it is new, which is what tells a fault from one more
+peak on a spiky feed. Each is kept for healthy readings, and again with the faults in.
+"""
+
+import math
+
+import numpy as np
+
+from online_markov._core.jit import Record, inner, layout
+from online_markov.predictor.context import LIMIT
+from online_markov.predictor.scales import clip
+
+INPUTS = 8  # of the head
+_KEPT = (
+    0.996  # of each extreme's distance from the usual, at the end of a block: a half-life of 44,000 readings
+)
+_KEPT_OF_FAULTS = 0.97  # a half-life of 6,000
+_MOST_GROWTH = 4.0  # times the healthy extreme that a fault may count for, so that junk is soon forgotten
+_FINEST = 8.0  # margins are told apart from about an eighth of the range
+_LARGEST_INPUT = 3.0  # a logarithm
+
+SPAN = layout(low="f8", high="f8", step="f8")
+EXTREMES = layout(
+    healthy=SPAN,
+    closed=SPAN,  # `healthy` at the end of the last block
+    settled=SPAN,  # and of the one before, so that a slow rise cannot excuse itself
+    ever=SPAN,
+    run="f8",  # the longest healthy run of equal readings that has ended
+)
+
+
+def initialise(extremes: np.ndarray) -> None:
+    """Start an array of zeroed records with empty ranges."""
+    for name in ("healthy", "closed", "settled", "ever"):
+        extremes[name]["low"] = LIMIT
+        extremes[name]["high"] = -LIMIT
+
+
+@inner
+def describe(extremes: Record, engine: Record, y: float, step: float, run: float, inputs: np.ndarray) -> None:
+    """Write the head's inputs for a reading, its absolute step, and its run of equal readings."""
+    healthy, scales = extremes.healthy, engine.scales
+    above = max(healthy.high - scales["mean"], 0.0) + scales.spread
+    below = max(scales["mean"] - healthy.low, 0.0) + scales.spread
+    inputs[0] = _margin(extremes.settled, y, scales.spread)
+    inputs[1] = _margin(healthy, y, scales.spread)
+    inputs[2] = _margin(extremes.ever, y, scales.spread)
+    inputs[3] = _excess(step, healthy.step + 0.1 * scales.step)
+    inputs[4] = _excess(step, extremes.ever.step + 0.1 * scales.step)
+    inputs[5] = _excess(run, extremes.run + 3)
+    inputs[6] = 0.5 * clip(
+        math.log((above if y > scales["mean"] else below) / (4 * scales.spread)), _LARGEST_INPUT
+    )
+    inputs[7] = _excess(abs(y - scales["mean"]), above if y > scales["mean"] else below)
+
+
+@inner
+def learn(extremes: Record, engine: Record, y: float, step: float, is_healthy: bool) -> None:
+    """Take in a reading and its absolute step, before the predictor does."""
+    healthy, ever, now = extremes.healthy, extremes.ever, engine.context
+    if is_healthy:
+        _widen(healthy, y, step)
+        if y != now.last:
+            extremes.run = max(extremes.run, now.repeats)
+    width = healthy.high - healthy.low
+    if width > 0:
+        y = min(max(y, healthy.low - _MOST_GROWTH * width), healthy.high + _MOST_GROWTH * width)
+        step = min(step, _MOST_GROWTH * max(healthy.step, width))
+    _widen(ever, y, step)
+
+
+@inner
+def close_block(extremes: Record, usual: float) -> None:
+    """Let the extremes of a block of readings settle, and all of them fade a little."""
+    extremes.settled = extremes.closed
+    _fade(extremes.healthy, usual, _KEPT)
+    _fade(extremes.ever, usual, _KEPT_OF_FAULTS)
+    if extremes.healthy.low <= extremes.healthy.high:
+        _widen(extremes.ever, extremes.healthy.low, extremes.healthy.step)
+        _widen(extremes.ever, extremes.healthy.high, 0.0)
+    extremes.closed = extremes.healthy
+    extremes.run *= _KEPT
+
+
+@inner
+def move(extremes: Record, old_level: float, new_level: float, factor: float) -> None:
+    """Follow the feed to a new level and scale."""
+    for span in (extremes.healthy, extremes.closed, extremes.settled, extremes.ever):
+        if span.low <= span.high:
+            span.low = clip(new_level + (span.low - old_level) * factor, LIMIT)
+            span.high = clip(new_level + (span.high - old_level) * factor, LIMIT)
+            span.step = min(span.step * factor, LIMIT)
+
+
+@inner
+def _margin(span: Record, y: float, spread: float) -> float:
+    beyond = max(y - span.high, span.low - y)
+    if beyond <= 0 or span.low > span.high:
+        return 0.0
+    return min(0.7 * math.log1p(_FINEST * beyond / (span.high - span.low + spread)), _LARGEST_INPUT)
+
+
+@inner
+def _excess(size: float, record: float) -> float:
+    """The log of a size over half the record, or 0 below that."""
+    return min(math.log(2 * size / record), _LARGEST_INPUT) if 2 * size > record else 0.0
+
+
+@inner
+def _widen(span: Record, y: float, step: float) -> None:
+    span.low = min(span.low, y)
+    span.high = max(span.high, y)
+    span.step = max(span.step, step)
+
+
+@inner
+def _fade(span: Record, usual: float, kept: float) -> None:
+    if span.low < usual < span.high:
+        span.low = usual + (span.low - usual) * kept
+        span.high = usual + (span.high - usual) * kept
+    span.step *= kept

@@ -1,0 +1,94 @@
+"""One channel's settings, and the alarms that follow from rules: limits, silence, and a long slow drift."""
+
+import math
+
+from online_markov._core.jit import Record, inner, layout
+from online_markov.detect import catalogue, reasons
+
+_CLEAR = 40  # readings within the limits, after which passing one again is a new incident
+_SILENT_TIMES = 3.0  # the longest usual absence, plus
+_SILENT_ROWS = 8.0  # these rows, before a channel counts as silent
+_ABSENCE_KEPT = 1 - 1e-4  # of that longest absence, at each reading
+_ABSENCE_GROWTH = 1.5  # the most that one outage may lengthen it by
+_BEYOND_USUAL = 6.0  # spreads that a silenced drift must also go, so that a daily swing cannot complete it
+_HOME = 0.25  # of its farthest point, within which a silenced drift is over
+
+GUARD = layout(
+    direction="f8",  # 1, -1, or 0 for both
+    min_deviation="f8",
+    low="f8",  # the limits; infinite for none
+    high="f8",
+    clearing="i8",  # readings within the limits that are still due; 0 if none was passed lately
+    absent="i8",  # rows since its latest reading in which other channels had one
+    usual_absence="f8",
+    anchor="f8",  # the level before a drift that `min_deviation` has silenced so far
+    anchor_spread="f8",  # 0 if there is no such drift
+    farthest="f8",
+)
+
+
+@inner
+def rule(channel: Record, reading: Record, is_ready: bool) -> int:
+    """The reason for which a rule opens an incident at this row, or NO_REASON."""
+    guard = channel.guard
+    if math.isnan(reading.conversion.raw):
+        is_due = is_ready and guard.absent == int(_SILENT_TIMES * guard.usual_absence + _SILENT_ROWS)
+        return reasons.SILENT if is_due else reasons.NO_REASON
+    if is_beyond(guard, reading) and guard.clearing == 0:
+        return reasons.BEYOND_LIMIT
+    if reading.conversion.reset and is_ready and channel.meter.resets == 0 and channel.meter.declared == 0:
+        return reasons.RESET  # nobody said that this is a counter, so its first fall is news
+    return reasons.DRIFT if reading.present and _has_arrived(channel) else reasons.NO_REASON
+
+
+@inner
+def is_beyond(guard: Record, reading: Record) -> bool:
+    """Whether a reading, as it came, is outside the limits."""
+    return reading.conversion.raw < guard.low or reading.conversion.raw > guard.high
+
+
+@inner
+def is_wanted(guard: Record, deviation: float) -> bool:
+    """Whether a departure passes `direction` and `min_deviation`."""
+    return guard.direction * deviation >= 0 and abs(deviation) >= guard.min_deviation
+
+
+@inner
+def advance(channel: Record, reading: Record, is_ready: bool) -> None:
+    """Move on past a row in which at least one channel had a reading."""
+    guard = channel.guard
+    if math.isnan(reading.conversion.raw):
+        guard.absent += 1
+        return
+    longest = _ABSENCE_GROWTH * guard.usual_absence + _SILENT_ROWS if is_ready else math.inf
+    counted = min(guard.absent, longest) if channel.learned > 0 else 0.0
+    guard.usual_absence = max(guard.usual_absence * _ABSENCE_KEPT, counted)
+    guard.absent = 0
+    guard.clearing = _CLEAR if is_beyond(guard, reading) else max(guard.clearing - 1, 0)
+    if guard.anchor_spread > 0:
+        distance = abs(_slow_level(channel) - guard.anchor)
+        guard.farthest = max(guard.farthest, distance)
+        if distance < _HOME * guard.farthest or _has_arrived(channel):
+            guard.anchor_spread = 0.0
+
+
+@inner
+def note_silenced(channel: Record, origin: float) -> None:
+    """Remember where a departure that is still too small began. The model adapts to it, but it may grow."""
+    guard = channel.guard
+    if guard.anchor_spread == 0 and guard.min_deviation > 0:
+        guard.anchor = origin
+        guard.anchor_spread = channel.engine.scales.spread
+        guard.farthest = 0.0
+
+
+@inner
+def _has_arrived(channel: Record) -> bool:
+    guard = channel.guard
+    deviation = _slow_level(channel) - guard.anchor
+    return 0 < _BEYOND_USUAL * guard.anchor_spread < abs(deviation) and is_wanted(guard, deviation)
+
+
+@inner
+def _slow_level(channel: Record) -> float:
+    return channel.memory.means[catalogue.LEVEL_256]

@@ -1,0 +1,67 @@
+"""The head: a small neural network from a reading's ranked summaries to its evidence and its reason.
+
+It is fitted on simulated feeds by `make fit`, and is the same for every feed.
+"""
+
+import functools
+from importlib import resources
+
+import numpy as np
+
+from online_markov._core.jit import Record, inner, layout
+from online_markov.detect import catalogue, extremes, summaries, tables
+from online_markov.detect.reasons import FITTED_REASONS
+
+FIRST_TRAIT = tables.INPUTS_EACH * catalogue.COUNT
+FIRST_NOVELTY = FIRST_TRAIT + summaries.TRAITS
+INPUTS = FIRST_NOVELTY + extremes.INPUTS
+FIRST_WIDTH = 32
+SECOND_WIDTH = 16
+# The outputs: the log-odds that a fault is under way, a measure for ranking, and a logit for each reason.
+EVIDENCE, SEVERITY, FIRST_REASON = range(3)
+OUTPUTS = FIRST_REASON + FITTED_REASONS
+
+# The last row of each layer is its bias.
+WEIGHTS = layout(
+    first=("f4", (INPUTS + 1, FIRST_WIDTH)),
+    second=("f4", (FIRST_WIDTH + 1, SECOND_WIDTH)),
+    last=("f4", (SECOND_WIDTH + 1, OUTPUTS)),
+)
+ACTIVATIONS = layout(
+    inputs=("f4", INPUTS),
+    first=("f4", FIRST_WIDTH),
+    second=("f4", SECOND_WIDTH),
+    outputs=("f4", OUTPUTS),
+)
+FILE = "head.npy"
+
+
+@functools.cache
+def fitted() -> np.ndarray:
+    """The weights that ship with the package, as an array of one WEIGHTS."""
+    with resources.files(__package__).joinpath(FILE).open("rb") as file:
+        return np.load(file).astype(WEIGHTS)
+
+
+@inner
+def evaluate(weights: Record, activations: Record) -> None:
+    """From `activations.inputs` to `activations.outputs`."""
+    _layer(weights.first, activations.inputs, activations.first, np.float32(0.0))
+    _layer(weights.second, activations.first, activations.second, np.float32(0.0))
+    _layer(weights.last, activations.second, activations.outputs, np.float32(-np.inf))
+
+
+@inner
+def _layer(weights: np.ndarray, inputs: np.ndarray, outputs: np.ndarray, least: np.float32) -> None:
+    """One dense layer. With `least` at 0 its units are rectified."""
+    count, width = len(inputs), len(outputs)
+    for j in range(width):
+        outputs[j] = weights[count, j]
+    for i in range(0, count, 4):  # four inputs a pass, so that each sum goes to memory a quarter as often
+        a, b, c, d = inputs[i], inputs[i + 1], inputs[i + 2], inputs[i + 3]
+        for j in range(width):
+            outputs[j] += (a * weights[i, j] + b * weights[i + 1, j]) + (
+                c * weights[i + 2, j] + d * weights[i + 3, j]
+            )
+    for j in range(width):
+        outputs[j] = max(outputs[j], least)

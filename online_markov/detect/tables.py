@@ -1,0 +1,257 @@
+"""The law of each summary: t_n given its context, and p_n overall, as kernel estimates on a grid.
+
+A value is standardised by its summary's running mean and mean absolute deviation, and placed on a grid of
+log(1 + z / 2). Only upper tails are ever asked for, so each row stores the count above each node. The
+kernel falls exponentially on the grid, which is a power law in z: a record has a finite rarity, which
+grows with its margin.
+"""
+
+import math
+
+import numpy as np
+
+from online_markov._core.jit import Record, inner, layout
+from online_markov.detect.catalogue import CLASSES, CONTEXT, COUNT, UNIT, UNIT_FREE, WINDOW
+from online_markov.predictor.scales import clip
+
+NODES = 32
+NODES_PER_LOG = 5.0  # so the grid runs from z = -1 to about 500
+OVERALL = CLASSES  # the row of p_n, after those of t_n
+BACK_OFF = 20.0  # readings' worth of p_n in each row of t_n, which steadies a class that is seldom seen
+INPUTS_EACH = 6  # of the head, for each summary
+CONDITIONAL, MARGINAL, HEIGHT, OVER_1_IN_100, OVER_1_IN_1000, OVER_RECORD = range(INPUTS_EACH)
+PER_NAT = 0.2  # rarities are scaled by this, so that the head's inputs are of order 1
+
+# A summary over w readings changes little in w / 4, so it is counted that often, with that weight.
+STRIDE = 2 ** np.floor(np.log2(np.maximum(WINDOW / 4, 1))).astype(np.int64)
+DELAY = 8  # strides before a value is counted, so that a slow rise cannot excuse itself
+# The least spread worth believing, in the summary's unit. A mean over a long window varies less.
+_FLOOR = 0.25 / np.sqrt(WINDOW)
+_FIRST_VALUES = 8  # only start the mean and deviation
+_SKIPPED = 16  # readings at the start, when the feed's scale is still unknown
+_FRAME_MEMORY = 10_000.0  # readings, for the mean and deviation
+_MOST_DEVIATIONS = 6.0  # that one value may pull them by
+_MOST_UNITS = 100.0  # that one of the first values may pull them by
+_HALF_LIFE = 20_000.0  # readings, for the counts of a grown model
+_FADE_EVERY = 128  # readings
+_BLOCK = 256  # readings, after two of which a record has settled
+_RECORD_DECAY = 1e-4  # nodes a reading: a record falls by a fifth in 10,000 readings
+_LEAST_COUNT = np.float32(1e-30)  # smaller ones are dropped, as denormal floats are slow
+_RAREST = np.float32(1e-9)  # the smallest tail probability that is told apart
+_HIGHEST = np.float32(NODES + 12)  # places beyond the grid still raise the head's margins, up to here
+_LEAD = np.float32(3.0)  # nodes below a quantile at which the head's input for the margin starts to rise
+_PHASES = 4  # a value is placed to a quarter of a node
+_ALL_NODES = np.arange(NODES)
+_LOG_2 = np.float32(math.log(2))
+
+TABLES = layout(
+    above=("f4", (COUNT, CLASSES + 1, NODES)),
+    centre=("f8", COUNT),
+    spread=("f8", COUNT),
+    weight=("f8", COUNT),  # readings behind the centre and spread
+    one_in_100=("f4", COUNT),  # the places of two quantiles of p_n
+    one_in_1000=("f4", COUNT),
+    record=("f4", COUNT),  # the highest place counted, slowly fading
+    closed_record=("f4", COUNT),  # the same at the end of the last block
+    settled_record=("f4", COUNT),  # and of the one before, so that a slow rise cannot excuse itself
+    waiting=("f8", (COUNT, DELAY)),  # values not yet counted; NaN for none
+    waiting_class=("u1", (COUNT, DELAY)),
+    turn=("u1", COUNT),  # the next place in `waiting`
+    age="i8",  # readings learned
+)
+RANKING = layout(
+    place=("f4", COUNT),
+    known=("f4", COUNT),  # 1, or 0 where a summary does not apply
+    conditional=("f4", COUNT),  # the tail probability under t_n
+    marginal=("f4", COUNT),  # and under p_n
+)
+
+
+def kernel(places: np.ndarray, nodes: np.ndarray = _ALL_NODES) -> np.ndarray:
+    """The share of a value at each place that counts as lying above each node."""
+    return np.exp(-np.maximum(nodes - places[:, None], 0.0))
+
+
+_KERNEL = kernel(np.arange(_PHASES) / _PHASES, np.arange(-NODES, NODES)).astype(np.float32)
+
+
+@inner
+def rank(tables: Record, description: Record, ranking: Record, inputs: np.ndarray) -> None:
+    """Place each summary in its table, and write what the head needs into the start of `inputs`."""
+    for k in range(COUNT):
+        value = description.values[k]
+        known = not math.isnan(value) and tables.above[k, OVERALL, 0] > 0
+        ranking.known[k] = known
+        ranking.place[k] = _stretch(tables, description.units, k, value) if known else 1.0
+    for k in range(COUNT):  # loops of plain arithmetic are kept apart, so that they are vectorised
+        ranking.place[k] = min(np.float32(NODES_PER_LOG) * _log(ranking.place[k]), _HIGHEST)
+    for k in range(COUNT):
+        place = min(ranking.place[k], np.float32(NODES - 1.001))
+        node = np.uint64(place)
+        share = place - np.float32(node)
+        row = np.uint64(description.classes[CONTEXT[k]])
+        low, high = tables.above[k, OVERALL, node], tables.above[k, OVERALL, node + np.uint64(1)]
+        marginal = (low + share * (high - low)) / (tables.above[k, OVERALL, 0] + _LEAST_COUNT)
+        low, high = tables.above[k, row, node], tables.above[k, row, node + np.uint64(1)]
+        borrowed = np.float32(BACK_OFF * STRIDE[k])
+        ranking.marginal[k] = marginal
+        ranking.conditional[k] = (low + share * (high - low) + borrowed * marginal) / (
+            tables.above[k, row, 0] + borrowed
+        )
+    zero = np.float32(0.0)
+    for k in range(COUNT):
+        place, scale = ranking.place[k], ranking.known[k] * np.float32(PER_NAT)
+        inputs[CONDITIONAL * COUNT + k] = -scale * _log(ranking.conditional[k] + _RAREST)
+        inputs[MARGINAL * COUNT + k] = -scale * _log(ranking.marginal[k] + _RAREST)
+        inputs[HEIGHT * COUNT + k] = np.float32(0.5) * scale * place
+        inputs[OVER_1_IN_100 * COUNT + k] = scale * max(place + _LEAD - tables.one_in_100[k], zero)
+        inputs[OVER_1_IN_1000 * COUNT + k] = scale * max(place + _LEAD - tables.one_in_1000[k], zero)
+        inputs[OVER_RECORD * COUNT + k] = scale * max(place + _LEAD - tables.settled_record[k], zero)
+
+
+@inner
+def learn(tables: Record, description: Record) -> None:
+    """Queue the summaries that are due, and count the values that have waited their turn."""
+    tables.age += 1
+    age = tables.age
+    if age <= _SKIPPED:
+        return
+    longest = 1  # a young model has no readings to spare, so it keeps its strides and delays short
+    while longest * 16 * DELAY <= age and longest < STRIDE[COUNT - 1]:
+        longest *= 2
+    for k in range(COUNT):
+        stride = min(STRIDE[k], longest)
+        if (age + k) & (stride - 1):
+            continue
+        turn = tables.turn[k] % DELAY
+        tables.turn[k] = turn + 1
+        value, row = tables.waiting[k, turn], tables.waiting_class[k, turn]
+        tables.waiting[k, turn] = description.values[k]
+        tables.waiting_class[k, turn] = description.classes[CONTEXT[k]]
+        if not math.isnan(value):
+            add(tables, description.units, k, value, row, stride)
+    _refresh(tables, age % COUNT)
+    if ends_block(tables):
+        for k in range(COUNT):
+            tables.settled_record[k] = tables.closed_record[k]
+            tables.closed_record[k] = tables.record[k]
+    if age % _FADE_EVERY == 0:
+        _fade(tables)
+
+
+@inner
+def ends_block(tables: Record) -> bool:
+    """Whether the reading just learned ends a block. A young model's blocks are short."""
+    return tables.age % (_BLOCK if tables.age > 4 * _BLOCK else _BLOCK // 4) == 0
+
+
+@inner
+def add(tables: Record, units: np.ndarray, k: int, value: float, row: int, weight: float) -> None:
+    """Count a value of summary `k` in a class, as `weight` readings, and move its centre and spread."""
+    started = tables.weight[k] >= _FIRST_VALUES * weight
+    if started:
+        count(tables, k, place_of(tables, units, k, value), row, weight)
+        reach = _MOST_DEVIATIONS * spread_of(tables, units, k)
+    else:
+        reach = _MOST_UNITS * units[UNIT[k]]
+    offset = clip(value - tables.centre[k], reach)
+    first = tables.weight[k] == 0
+    tables.weight[k] = min(tables.weight[k] + weight, _FRAME_MEMORY)
+    rate = weight / tables.weight[k]
+    tables.centre[k] += rate * offset
+    if not first:
+        tables.spread[k] += rate * (abs(offset) - tables.spread[k])
+
+
+@inner
+def count(tables: Record, k: int, place: float, row: int, weight: float) -> None:
+    """Add the kernel at a place to p_n, and to one class of t_n."""
+    place = min(max(place, 0.0), np.float64(_HIGHEST))
+    tables.record[k] = max(tables.record[k], place)
+    fine = int(min(place, NODES - 1) * _PHASES + 0.5)
+    start, phase = np.uint64(NODES - fine // _PHASES), np.uint64(fine % _PHASES)
+    own = np.uint64(min(row, CLASSES - 1))
+    for i in range(NODES):
+        tables.above[k, OVERALL, i] += np.float32(weight) * _KERNEL[phase, start + np.uint64(i)]
+    for i in range(NODES):
+        tables.above[k, own, i] += np.float32(weight) * _KERNEL[phase, start + np.uint64(i)]
+
+
+@inner
+def place_of(tables: Record, units: np.ndarray, k: int, value: float) -> float:
+    """Where a value of summary `k` lies on the grid, in nodes."""
+    return NODES_PER_LOG * np.float64(_log(np.float32(_stretch(tables, units, k, value))))
+
+
+@inner
+def spread_of(tables: Record, units: np.ndarray, k: int) -> float:
+    """What summary `k` is standardised by."""
+    return max(tables.spread[k], _FLOOR[k] * units[UNIT[k]])
+
+
+@inner
+def forget_waiting(tables: Record, k: int) -> None:
+    """Drop the values of summary `k` that are not yet counted."""
+    for turn in range(DELAY):
+        tables.waiting[k, turn] = math.nan
+
+
+@inner
+def rescale(tables: Record, factor: float) -> None:
+    """Expect every summary that has units to be `factor` times as large. The laws keep their shapes."""
+    for k in range(COUNT):
+        forget_waiting(tables, k)
+        if UNIT[k] != UNIT_FREE:
+            tables.centre[k] = clip(tables.centre[k] * factor, 1e300)
+            tables.spread[k] = min(tables.spread[k] * factor, 1e300)
+
+
+@inner
+def quantile(tables: Record, k: int, share: float) -> float:
+    """The place above which p_n has a `share` of its mass."""
+    wanted = share * tables.above[k, OVERALL, 0]
+    for node in range(1, NODES):
+        below, above = tables.above[k, OVERALL, node - 1], tables.above[k, OVERALL, node]
+        if above < wanted <= below:
+            return node - 1 + math.log(below / wanted) / math.log(below / (above + 1e-30))
+    return NODES - 1.0
+
+
+@inner
+def _stretch(tables: Record, units: np.ndarray, k: int, value: float) -> float:
+    """z + 2, which is at least 1. The place is its logarithm."""
+    z = (value - tables.centre[k]) / spread_of(tables, units, k)
+    return min(z + 2, 1e30) if z > -1 else 1.0
+
+
+@inner
+def _refresh(tables: Record, k: int) -> None:
+    tables.one_in_100[k] = quantile(tables, k, 1e-2)
+    tables.one_in_1000[k] = quantile(tables, k, 1e-3)
+    tables.record[k] = max(tables.record[k] - _RECORD_DECAY * COUNT, 0.0)
+
+
+@inner
+def _fade(tables: Record) -> None:
+    # A young model's centres and spreads still move, so its early counts fade faster.
+    kept = np.float32(0.5 ** (_FADE_EVERY / min(tables.age + _FADE_EVERY, _HALF_LIFE)))
+    for k in range(COUNT):
+        for row in range(CLASSES + 1):
+            for i in range(NODES):
+                faded = tables.above[k, row, i] * kept
+                tables.above[k, row, i] = faded if faded > _LEAST_COUNT else np.float32(0.0)
+
+
+@inner
+def _log(x: np.float32) -> np.float32:
+    """The natural logarithm of a positive float, to within 1e-5. Unlike `math.log`, it is vectorised."""
+    bits = np.float32(x).view(np.int32)
+    exponent = np.float32(np.int32(bits >> np.int32(23)) - np.int32(127))
+    mantissa = np.int32((bits & np.int32(0x7FFFFF)) | np.int32(0x3F800000)).view(np.float32)  # in [1, 2)
+    # log(m) = 2 artanh(r), whose series converges fast because r is at most 1/3.
+    r = (mantissa - np.float32(1)) / (mantissa + np.float32(1))
+    square = r * r
+    series = np.float32(2) + square * (
+        np.float32(2 / 3) + square * (np.float32(2 / 5) + square * np.float32(2 / 7))
+    )
+    return exponent * _LOG_2 + r * series

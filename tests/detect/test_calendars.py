@@ -1,0 +1,63 @@
+"""Days, weeks and the local clock."""
+
+import datetime as dt
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from online_markov import Fleet, MarkovDetector
+from tests import processes
+from tests.detect.faults import MONDAY, alarms
+
+
+def office(minutes, days, odd_day):
+    """A load that is high in working hours, but the other way round on one day."""
+    time = 60.0 * minutes * np.arange(days * 1_440 // minutes)
+    day, hour = time // 86_400, time % 86_400 / 3_600
+    is_open = (day % 7 < 5) != (day == odd_day)
+    load = 10 + 30 * is_open * np.clip(np.minimum(hour - 7, 18 - hour), 0, 1)
+    return load + processes.ar(0.5, len(time)), MONDAY + time
+
+
+@pytest.mark.parametrize("minutes", [1, 15, 60])
+@pytest.mark.parametrize("odd_day", [37, 41], ids=["idle Wednesday", "busy Sunday"])
+def test_a_day_that_breaks_the_week_alarms_and_weekends_do_not(minutes, odd_day):
+    values, times = office(minutes, 42, odd_day)
+    days = (times[alarms(values, t=times)] - MONDAY) // 86_400
+    assert days[days >= 21].tolist()[:1] == [odd_day]
+
+
+def test_a_drip_at_night():
+    rng, flow = np.random.default_rng(0), np.zeros(1_440 * 21)
+    for minute in (1_440 * np.arange(21)[:, None] + rng.integers(360, 1_380, (21, 25))).ravel():
+        flow[minute : minute + rng.integers(1, 8)] += rng.uniform(3, 10)
+    flow[1_440 * 20 :] += rng.random(1_440) < 0.3
+    assert alarms(flow.round(1), 1_440 * 20, MONDAY + 60 * np.arange(len(flow)))[0] < 1_440 * 20 + 300
+
+
+@pytest.mark.parametrize(
+    ("zone", "first"), [("Europe/Berlin", "2024-02-20"), ("America/Denver", "2024-09-25")]
+)
+def test_daylight_saving_does_not_page_however_the_zone_is_given(zone, first):
+    times = pd.date_range(first, periods=96 * 50, freq="15min", tz="UTC").tz_convert(zone)
+    load = 10 + 30 * ((times.hour >= 7) & (times.hour < 18)) + processes.ar(0.5, len(times))
+    seconds = np.array([time.timestamp() for time in times])
+    assert alarms(load, 96 * 35, seconds)
+    assert not alarms(load, 96 * 35, times) and not alarms(load, 96 * 35, seconds, timezone=zone)
+    assert not Fleet().update_many(["a"] * len(load), load, times).alarm[96 * 35 :].any()
+    single = MarkovDetector()
+    scores = [
+        single.update(x, dt.datetime.fromtimestamp(t, ZoneInfo(zone))).score
+        for x, t in zip(load, seconds, strict=True)
+    ]
+    assert scores == MarkovDetector(timezone=zone).update_many(load, seconds).score.tolist()
+
+
+def test_stamps_that_change_their_zone_are_still_the_same_instants():
+    values, seconds = office(60, 42, -1)
+    times = pd.to_datetime(seconds, unit="s", utc=True)
+    detector = MarkovDetector()
+    detector.update_many(values[:800], times[:800])
+    assert not detector.update_many(values[800:], times[800:].tz_convert("Asia/Tokyo")).alarm.any()

@@ -1,0 +1,1 @@
+"""Fits the detector's head on simulated feeds: `python -m training.detector`."""

@@ -1,0 +1,141 @@
+"""Fits the head to examples: back-propagation and AdamW (Loshchilov and Hutter 2019), in numpy.
+
+The evidence is fitted by logistic loss. A fault counts as found if any of its readings stands out (multiple-
+instance learning), and a healthy reading weighs so much that a false alarm is as costly as the default
+rate implies. Healthy readings are drawn by importance sampling, so that the hard ones are seen often.
+"""
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from online_markov.detect import head
+from online_markov.detect.reasons import SPIKE
+from training.detector.draws import Random
+from training.detector.examples import Examples, unpacked
+
+_HEALTHY_WEIGHT = 1_500.0  # healthy readings for each fault, as the loss sees them
+_EVERY_READING = 0.35  # weight of the loss on all of a fault's readings, which keeps an incident open
+_FIRST_READING = 3.0  # weight of the loss on the first reading of a sudden fault
+# The weight of each reason's faults, from spikes to broken relations.
+_EMPHASIS = np.array([1.5, 1.0, 2.0, 1.0, 0.5, 0.5, 1.0, 1.0])
+_SEVERITY_WEIGHT = 0.3
+_SEVERITY_ODDS = 20.0  # healthy readings for each faulty one, for the output that ranks
+_REASON_WEIGHT = 0.4
+_FAULTS_A_STEP = 64
+_HEALTHY_A_STEP = 1_024
+_STEPS_A_DRAW = 1_000  # steps before the healthy readings' importance is measured again
+_LEARNING_RATE = 4e-3
+_WEIGHT_DECAY = 0.05
+_MOMENTUM = 0.9
+_POWER_MOMENTUM = 0.99
+_LARGEST_GRADIENT = 5.0
+
+Layers = list[np.ndarray]
+
+
+def silent() -> np.ndarray:
+    """Weights that find nothing odd, with which to collect the first examples."""
+    weights = np.zeros(1, head.WEIGHTS)
+    weights["last"][0, -1, head.EVIDENCE] = -7.0
+    return weights
+
+
+def fit(rng: Random, examples: Examples, steps: int) -> np.ndarray:
+    """The head's weights after this many steps from a random start."""
+    shapes = [head.WEIGHTS[name].shape for name in head.WEIGHTS.names]
+    layers = [(rng.standard_normal(shape) / np.sqrt(shape[0])).astype(np.float32) for shape in shapes]
+    layers[-1][-1, head.EVIDENCE] = -6.0
+    # Centred inputs make the descent far better conditioned. The centre is folded into the bias afterwards.
+    centre = unpacked(examples.healthy[:: len(examples.healthy) // 10_000 + 1]).mean(axis=0)
+    optimiser = _AdamW(layers)
+    shares = examples.weights / examples.weights.sum(dtype=np.float64)
+    for first in range(0, steps, _STEPS_A_DRAW):
+        chances = shares * _importance(layers, examples.healthy, centre) if first else np.sqrt(shares)
+        chances /= chances.sum()
+        draws = rng.choice(len(shares), (_STEPS_A_DRAW, _HEALTHY_A_STEP), p=chances)
+        for step, drawn in enumerate(draws[: steps - first], first):
+            chosen = rng.integers(len(examples.bags), size=_FAULTS_A_STEP)
+            inputs = np.concatenate([examples.bags[chosen].reshape(-1, head.INPUTS), examples.healthy[drawn]])
+            activations = forward(layers, unpacked(inputs) - centre)
+            weights = shares[drawn] / chances[drawn] / _HEALTHY_A_STEP
+            slopes = _loss_slopes(activations[-1], examples.reasons[chosen], weights)
+            rate = _LEARNING_RATE * min(step / 100, 0.505 + 0.495 * np.cos(np.pi * step / steps))
+            optimiser.step(_backward(layers, activations, slopes), float(rate))
+    layers[0][-1] -= centre @ layers[0][:-1]
+    return np.array([tuple(layers)], head.WEIGHTS)
+
+
+def forward(layers: Layers, inputs: np.ndarray) -> list[np.ndarray]:
+    """The inputs, each hidden layer's activations, and the outputs."""
+    activations = [inputs]
+    for layer in layers:
+        sums = activations[-1] @ layer[:-1] + layer[-1]
+        activations.append(sums if layer is layers[-1] else np.maximum(sums, 0))
+    return activations
+
+
+def _importance(layers: Layers, inputs: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """Roughly the size of each healthy reading's gradient, with a floor so that none is ignored."""
+    chunks = np.array_split(inputs, len(inputs) // 4_096 + 1)
+    evidence = np.concatenate(
+        [forward(layers, unpacked(chunk) - centre)[-1][:, head.EVIDENCE] for chunk in chunks]
+    )
+    return expit(evidence) + 1 / _HEALTHY_WEIGHT
+
+
+def _loss_slopes(outputs: np.ndarray, reasons: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The loss's derivative by each output. The faults' readings come first, then the healthy ones."""
+    count, bag = reasons.shape
+    slopes = np.zeros_like(outputs)
+    faulty, healthy = outputs[: count * bag].reshape(count, bag, -1), outputs[count * bag :]
+    of_faulty, of_healthy = slopes[: count * bag].reshape(count, bag, -1), slopes[count * bag :]
+
+    evidence = faulty[..., head.EVIDENCE]
+    attention = softmax(evidence, axis=1)
+    highest = (attention * evidence).sum(axis=1, keepdims=True)  # a smooth maximum
+    of_faulty[..., head.EVIDENCE] = -expit(-highest) * attention - _EVERY_READING * expit(-evidence) / bag
+    # A jump should alarm at once, not at the reading after it, when it has become easier to see.
+    is_sudden = reasons[:, 0] == SPIKE - 1
+    of_faulty[:, 0, head.EVIDENCE] -= _FIRST_READING * is_sudden * expit(-evidence[:, 0])
+    of_faulty[..., head.EVIDENCE] *= _EMPHASIS[reasons[:, -1], None]
+    of_healthy[:, head.EVIDENCE] = _HEALTHY_WEIGHT * weights * expit(healthy[:, head.EVIDENCE])
+
+    of_faulty[..., head.SEVERITY] = -_SEVERITY_WEIGHT * expit(-faulty[..., head.SEVERITY]) / bag
+    of_healthy[:, head.SEVERITY] = (
+        _SEVERITY_WEIGHT * _SEVERITY_ODDS * weights * expit(healthy[:, head.SEVERITY])
+    )
+
+    # A reason matters most at the readings that stand out, since those are the ones that are reported.
+    wrong = softmax(faulty[..., head.FIRST_REASON :], axis=2) - np.eye(head.FITTED_REASONS)[reasons]
+    of_faulty[..., head.FIRST_REASON :] = _REASON_WEIGHT * wrong * softmax(evidence / 4, axis=1)[..., None]
+    of_faulty /= count
+    return slopes
+
+
+def _backward(layers: Layers, activations: list[np.ndarray], slopes: np.ndarray) -> Layers:
+    gradients = []
+    for layer, inputs in zip(layers[::-1], activations[-2::-1], strict=True):
+        gradients.append(np.vstack([inputs.T @ slopes, slopes.sum(axis=0)]))
+        if layer is not layers[0]:
+            slopes = (slopes @ layer[:-1].T) * (inputs > 0)
+    return gradients[::-1]
+
+
+class _AdamW:
+    """Changes the layers in place."""
+
+    def __init__(self, layers: Layers) -> None:
+        self._layers = layers
+        self._means = [np.zeros_like(layer) for layer in layers]
+        self._powers = [np.zeros_like(layer) for layer in layers]
+
+    def step(self, gradients: Layers, rate: float) -> None:
+        norm = np.sqrt(sum(float((gradient**2).sum()) for gradient in gradients))
+        shrink = min(1.0, _LARGEST_GRADIENT / float(norm))
+        for layer, gradient, mean, power in zip(
+            self._layers, gradients, self._means, self._powers, strict=True
+        ):
+            mean += (1 - _MOMENTUM) * (shrink * gradient - mean)
+            power += (1 - _POWER_MOMENTUM) * ((shrink * gradient) ** 2 - power)
+            layer[:-1] *= 1 - rate * _WEIGHT_DECAY
+            layer -= rate * mean / (np.sqrt(power) + 1e-8)
