@@ -31,7 +31,24 @@ _LONG_FIELD = 512  # numbers, from which a field is checked faster by its least 
 
 def pack_records(array: np.ndarray) -> State:
     """A one-dimensional array of records, in the form that `unpack_records` reads."""
-    return {"table": _table(array.dtype), "size": array.itemsize, "words": array.view("<u4")}
+    mask = _field_mask(array.dtype)
+    words = array.view("<u4").reshape(-1, len(mask)) & mask
+    return {"table": _table(array.dtype), "size": array.itemsize, "words": words.ravel()}
+
+
+@functools.cache
+def _field_mask(dtype: np.dtype) -> np.ndarray:
+    """A record's words with ones in its fields. The padding between them holds stray memory."""
+
+    def fill(records: np.ndarray) -> None:
+        for name in records.dtype.names or ():
+            fill(records[name])
+        if not records.dtype.names:
+            records.view(f"u{records.itemsize}")[...] = 256**records.itemsize - 1
+
+    mask = np.zeros(1, dtype)
+    fill(mask)
+    return mask.view("<u4")
 
 
 def unpack_records(saved: State, dtype: np.dtype) -> np.ndarray:

@@ -68,7 +68,7 @@ def test_more_keys_than_a_byte_can_number():
 def test_long_runs_use_every_core(monkeypatch):
     monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 3)
     together = threading.Barrier(3, timeout=10)  # passed only by three threads at once
-    monkeypatch.setattr(MarkovDetector, "_update_rows", lambda *_: together.wait())
+    monkeypatch.setattr(MarkovDetector, "update_rows", lambda *_: together.wait())
     Fleet().update_many(*interleaved(3000, 3))
     assert not together.broken
 
