@@ -7,7 +7,7 @@ import click
 
 from online_markov.cli.demo import demo
 from online_markov.cli.errors import Commands
-from online_markov.cli.operate import status
+from online_markov.cli.operate import feedback, mute, status, unmute
 from online_markov.cli.report import report
 from online_markov.cli.score import score
 from online_markov.cli.watch import watch
@@ -34,3 +34,6 @@ main.add_command(score)
 main.add_command(watch)
 main.add_command(report)
 main.add_command(status)
+main.add_command(mute)
+main.add_command(unmute)
+main.add_command(feedback)

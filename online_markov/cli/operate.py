@@ -149,7 +149,8 @@ def _table(rows: list[dict[str, Any]]) -> str:
     lines: list[tuple[str, ...]] = [_HEADINGS]
     for row in rows:
         counts = [f"{row[name]:,}" for name in ("readings", "missing", "skipped")]
-        value = "" if row["last_value"] is None else f"{row['last_value']:.7g}"
+        last = row["last_value"]
+        value = f"{last:.7g}" if isinstance(last, float) else printable(last or "")
         lines.append((printable(row["key"]), *counts, _short(row["last_seen"]), value, _state(row)))
     columns = []
     for cells in zip(*lines, strict=True):

@@ -3,23 +3,28 @@
 from typing import Any
 
 from online_markov.detect.detector import MarkovDetector
+from online_markov.detect.settings import plain_limits
 from online_markov.predictor.settings import plain_period
 
-_SETTINGS = ("false_alarm_rate", "direction", "min_deviation", "frozen")
+_SETTINGS = ("false_alarm_rate", "direction", "min_deviation", "kind", "frozen")
 
 
 def summarise(detector: MarkovDetector) -> dict[str, Any]:
     """A detector's counts, mute and settings. `open` is its open incident's number, reason and start."""
     counts = detector.counts
     latest = detector.incidents[-1] if counts["incidents"] else None
-    settings = {name: getattr(detector, name) for name in _SETTINGS}
+    settings = {name: getattr(detector, name) for name in _SETTINGS} | {
+        "limits": plain_limits(detector.limits),
+        "timezone": detector.timezone and str(detector.timezone),
+        "period": plain_period(detector.period),
+    }
     return {
         "readings": counts["readings"],
         "missing": counts["missing"],
         "incidents": counts["incidents"],
-        "ready": counts["readings"] >= 128,
+        "ready": detector.ready,
         "open": (latest.number, latest.reason, latest.start_time) if latest and latest.ongoing else None,
-        "muted": False,
-        "muted_until": None,
-        "settings": settings | {"period": plain_period(detector.period)},
+        "muted": detector.muted,
+        "muted_until": detector.muted_until,
+        "settings": settings,
     }

@@ -12,7 +12,6 @@ from online_markov.detect.verdict import REASONS, Verdicts
 from online_markov.io.batch import Batch
 
 _FIELDS = ("surprise", "score", "p_value", "alarm", "expected", "low", "high", "reason", "incident", "ready")
-SILENT = len(REASONS)  # the reason that a live feed gives for a sensor that has stopped sending
 _FORMULA = r"^[=+\-@\t\r]"  # a spreadsheet would run a cell that starts with one of these
 
 
@@ -45,7 +44,7 @@ def _iso(utc: bool) -> pl.Expr:
 
 
 def _reason(none: str | None) -> pl.Expr:
-    names = pl.Series("reason", [name or none for name in (*REASONS, "silent")])
+    names = pl.Series("reason", [name or none for name in REASONS])
     return pl.lit(names).gather(pl.col("reason"))
 
 

@@ -45,7 +45,7 @@ class Activity:
     first_seen
         The time of its first row, with a value or not.
     last_seen, last_value
-        Its last reading that had a value.
+        Its last reading that had a value or a label. A machine has no one value.
     stepped_back
         Whether that reading was earlier than the one before it.
     heard
@@ -60,7 +60,7 @@ class Activity:
     ready: bool | None = None
     first_seen: float = math.nan
     last_seen: float = math.nan
-    last_value: float = math.nan
+    last_value: float | str = math.nan
     stepped_back: bool = False
     skipped: int = 0
     heard: float | None = None

@@ -48,8 +48,8 @@ class Event(NamedTuple):
         Those of the reading that brought the change. On closing, `expected` is still that of the opening.
     last_seen
         For a silence, the time of the reading before it.
-    muted
-        Whether it closes because its sensor was muted.
+    ended_by
+        On closing: "mute", the reason of the incident that takes its place, or "" if it has just ended.
     """
 
     event: str
@@ -66,7 +66,7 @@ class Event(NamedTuple):
     high: float = math.nan
     score: float = math.nan
     last_seen: float = math.nan
-    muted: bool = False
+    ended_by: str = ""
 
     def to_row(self, utc: bool = True) -> dict[str, Any]:
         """The event by the names in `COLUMNS`, with None for what is unknown. `utc` puts a Z on the times."""
@@ -100,12 +100,15 @@ class Event(NamedTuple):
     def _closing(self, subject: str) -> str:
         lasted = self.time - self.started
         after = f" after {span(lasted)}" if lasted >= 1 else ""
-        if self.muted:
+        if self.ended_by == "mute":
             return f"{subject} was muted, which closed its incident ({self.reason}){after}."
         value, before = _figures(self.value, self.expected)
         reading = f": it reads {value}" if value else ""
         if self.reason == "silent":
             return f"{subject} is sending readings again{after}{reading}."
+        if self.ended_by:
+            new = f"{subject} has a new incident ({self.ended_by})"
+            return f"{new}, which closed its last ({self.reason}){after}."
         # An incident also ends when a new level has been learned, so this does not say "back to normal".
         reading += f", against {before} before" if value and before else ""
         return f"{subject} has settled{after} ({self.reason}){reading}."

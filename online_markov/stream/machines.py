@@ -183,7 +183,7 @@ def _readings(batch: Batch) -> Iterable[_Reading]:
 def _batch(channels: tuple[str, ...], rows: list[tuple]) -> Batch:
     keys, times, offsets, cells = zip(*rows, strict=True)
     table = np.array(cells, object)
-    is_label = np.vectorize(isinstance, [bool], excluded=[1])(table, str)
+    is_label = np.array([[type(cell) is str for cell in row] for row in cells])
     return Batch(
         np.array(keys, object),
         np.array(times),

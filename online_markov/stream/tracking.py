@@ -91,7 +91,7 @@ class Tracker:
         rows = np.flatnonzero(present)
         last_rows = dict(zip(batch.keys[rows].tolist(), rows.tolist(), strict=True))
         last = list(last_rows.values())
-        values = batch.values[last].tolist() if batch.values.ndim == 1 else [math.nan] * len(last)
+        values = [math.nan] * len(last) if batch.channels else np.asarray(batch[last].readings).tolist()
         columns = names[last].tolist(), batch.times[last].tolist(), values, verdicts.ready[last].tolist()
         for key, name, time, value, ready in zip(last_rows, *columns, strict=True):
             activity = self.activities[key]
@@ -129,15 +129,21 @@ class Tracker:
 
     def report_silence(self, key: str, time: float, last_seen: float) -> Verdict | None:
         """Tell a sensor's detector that it is silent. Returns the verdict if that raises an alarm."""
-        self[key].silent = True
+        if key not in self.fleet:
+            return None
+        verdict = self.fleet[key].report_silence(time)._replace(channel=None)
+        self[key].silent = not verdict.muted
         self.touch(key)
-        nan = math.nan
-        return Verdict(nan, nan, True, True, 0, nan, nan, nan, nan, "silent", None)
+        if not verdict.alarm:
+            return None
+        *closed, opened = self._follow(key, time, math.nan, verdict)
+        self._announce([*closed, opened._replace(last_seen=last_seen, score=math.nan)])
+        return verdict
 
     def close_muted(self, key: str, time: float) -> None:
         """Close a sensor's incident, if it has one, because it has been muted."""
         if self[key].incident:
-            self._announce([self._close(key, time)._replace(muted=True)])
+            self._announce([self._close(key, time)._replace(ended_by="mute")])
             self.touch(key)
 
     def save(self) -> None:
@@ -177,7 +183,10 @@ class Tracker:
         activity = self[key]
         events = []
         if activity.incident and activity.incident.number != verdict.incident:
-            events.append(self._close(key, time)._replace(value=value, score=verdict.score))
+            ended_by = "mute" if verdict.muted else verdict.reason
+            events.append(
+                self._close(key, time)._replace(value=value, score=verdict.score, ended_by=ended_by)
+            )
         incident = activity.incident
         reason = verdict.reason
         if incident is None and verdict.alarm:

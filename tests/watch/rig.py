@@ -17,7 +17,7 @@ from pathlib import Path
 from tests.watch.forked import Forked
 
 
-def until(holds, what, seconds=120):
+def until(holds, what, seconds=90):
     give_up = time.monotonic() + seconds
     while not holds():
         assert time.monotonic() < give_up, f"gave up waiting for {what}"

@@ -15,6 +15,8 @@ from online_markov.stream.gaps import GapTracker
 from online_markov.stream.scoring import Scorer
 from tests.watch.feeds import START, command, events_of, shifted, write_log
 
+MINUTES = {iso_time(START + 60 * minute): minute for minute in range(1500)}
+
 
 class Sink(list):
     def write(self, batch, verdicts):
@@ -66,6 +68,51 @@ def test_a_machines_event_names_the_channel_and_gives_its_value(tmp_path):
     )[0]
     assert (opened["channel"], opened["value"]) == ("y", messages[1000][1]["y"])
     assert opened["message"].startswith("plant/a y jumped")
+
+
+def changes(folder, messages, *options):
+    """Each event's sensor, kind, incident, reason and minute."""
+    events = events_of("score", write_log(folder, messages), "--events", "--format", "jsonl", *options)
+    return [
+        (its["key"], its["event"], its["incident"], its["reason"], MINUTES[its["time"]]) for its in events
+    ]
+
+
+def test_a_gap_and_a_run_of_nulls_are_incidents_of_their_own(tmp_path):
+    messages = shifted()[:100] + shifted()[130:300]
+    for _, fields in messages[170:200]:
+        fields["value"] = None
+    assert changes(tmp_path, messages) == [
+        ("plant/a", "opened", 1, "silent", 104),
+        ("plant/a", "closed", 1, "silent", 130),
+        ("plant/a", "opened", 2, "silent", 204),
+        ("plant/a", "closed", 2, "silent", 230),
+    ]
+    assert changes(tmp_path, messages, "--silent-after", "1h") == []
+
+
+def test_a_sensor_that_stops_in_an_incident_is_not_said_to_have_settled(tmp_path):
+    log = write_log(tmp_path, shifted()[:1005] + shifted()[1200:1201])
+    *_, closed, opened, _ = events_of("score", log, "--events", "--format", "jsonl")
+    assert "has a new incident (silent)" in closed["message"] and closed["incident"] == 1
+    assert opened["message"] == "plant/a has stopped sending readings: the last was 5 min ago."
+
+
+def test_a_sensor_that_ends_before_its_log_is_silent(tmp_path):
+    assert changes(tmp_path, shifted("dead")[:50] + shifted()[:90]) == [("dead", "opened", 1, "silent", 54)]
+
+
+def test_on_a_pipe_others_show_that_a_sensor_is_overdue_whatever_their_clocks():
+    fleet = Fleet()
+    sink = Sink()
+    scorer = Scorer(fleet, sink, tracker=GapTracker(fleet, sink, None, live=True))
+    for minute in range(40):
+        ahead = {"right": 0, "slow": -3_600, "fast": 3_600 + 1e8 * (minute == 10), "dead": 0}
+        for key, seconds in list(ahead.items())[: 4 if minute < 20 else 3]:
+            scorer.score(
+                Batch(np.array([key], object), np.array([START + 60.0 * minute + seconds]), np.ones(1))
+            )
+    assert [(event.key, event.time) for event in sink if event.key != "fast"] == [("dead", START + 60 * 24)]
 
 
 def test_a_run_that_ends_in_a_warm_up_says_so(tmp_path):

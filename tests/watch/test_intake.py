@@ -159,7 +159,7 @@ def test_silence_is_an_event_once_and_pauses_while_disconnected(mosquitto, watch
     events = [(row["key"], row["reason"], row["alarm"], row["value"]) for row in watcher.rows()]
     assert events == [("plant/a", "silent", True, None), ("plant/b", "silent", True, None)]
     with Fleet(store=tmp_path / "state") as fleet:
-        assert fleet["plant/a"].counts == {"readings": 1, "missing": 0, "disordered": 0, "incidents": 0}
+        assert fleet["plant/a"].counts == {"readings": 1, "missing": 0, "disordered": 0, "incidents": 1}
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the memory in use from /proc")

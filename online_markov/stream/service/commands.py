@@ -3,7 +3,7 @@
 import contextlib
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from online_markov.fleet import ownership
 from online_markov.io.base import InputError, show
@@ -72,20 +72,20 @@ def apply(command: Command, tracker: "Tracker", now: float, watched: bool = True
     for key in command.keys:
         if key not in tracker.fleet:
             raise InputError(f"there is no sensor {show(key)}")
-        detector: Any = tracker.fleet[key]
+        detector = tracker.fleet[key]
         activity = tracker[key]
         if command.action == "mute":
             detector.mute(None if watched else command.until)
             activity.muted_until = command.until if watched else None
+            activity.silent = False
             tracker.close_muted(key, now)
         elif command.action == "unmute":
             detector.unmute()
             activity.muted_until = None
-            activity.silent = bool(activity.incident and activity.incident.reason == "silent")
         else:
             try:
                 detector.feedback(command.incident, command.label)
-            except (LookupError, ValueError) as error:
+            except ValueError as error:
                 raise InputError(f"{show(activity.name)}: {error.args[0]}") from None
         tracker.touch(key)
 

@@ -85,7 +85,7 @@ class LiveTracker(Tracker):
             if quiet > shortest and quiet > (self._limit or self.silence_limit(key, self.now - quiet)):
                 if verdict := self.report_silence(key, self.now, self.now - quiet):
                     found[key] = verdict
-                else:  # it is muted, and gets its whole limit again after that
+                else:  # it is muted, and gets its whole limit again
                     activity.heard = self.clock
                     self.touch(key)
         return dict(sorted(found.items()))

@@ -194,20 +194,9 @@ class Watcher:
         """Write a row for each silent sensor, with the present time and no value."""
         names = np.array([self.tracker[key].name for key in silent], object)
         records = np.zeros(len(silent), VERDICT)
-        for row, verdict in enumerate(silent.values()):
-            for field in (
-                "score",
-                "p_value",
-                "alarm",
-                "ready",
-                "incident",
-                "surprise",
-                "expected",
-                "low",
-                "high",
-            ):
-                records[field][row] = getattr(verdict, field)
-        records["reason"] = REASONS.index("silent") if "silent" in REASONS else len(REASONS)
+        for field in set(VERDICT.names or ()) - {"reason", "channel"}:
+            records[field] = [getattr(verdict, field) for verdict in silent.values()]
+        records["reason"] = REASONS.index("silent")
         blank = np.full(len(names), np.nan)
         self._outputs.write(Batch(names, np.full(len(names), now), blank), Verdicts(records))
         self.silences += len(silent)
