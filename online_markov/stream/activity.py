@@ -48,6 +48,8 @@ class Activity:
         Its last reading that had a value or a label. A machine has no one value.
     stepped_back
         Whether that reading was earlier than the one before it.
+    blanks, skipped
+        Counts of its rows that had no value, and of its messages that could not be used.
     heard
         When `watch` last had a new value from it, on the journal's clock.
     silent
@@ -62,6 +64,7 @@ class Activity:
     last_seen: float = math.nan
     last_value: float | str = math.nan
     stepped_back: bool = False
+    blanks: int = 0
     skipped: int = 0
     heard: float | None = None
     silent: bool = False

@@ -104,7 +104,7 @@ class Event(NamedTuple):
             return f"{subject} was muted, which closed its incident ({self.reason}){after}."
         value, before = _figures(self.value, self.expected)
         reading = f": it reads {value}" if value else ""
-        if self.reason == "silent":
+        if self.reason == "silent" and (value or self.channel is None):
             return f"{subject} is sending readings again{after}{reading}."
         if self.ended_by:
             new = f"{subject} has a new incident ({self.ended_by})"

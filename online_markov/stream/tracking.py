@@ -1,7 +1,9 @@
 """Following each sensor through its verdicts: when it was last seen, and how its incidents change."""
 
+import functools
 import math
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
 import numpy as np
@@ -88,6 +90,8 @@ class Tracker:
             self._meet(keys, batch.times)
         self.touch(*distinct)
         present = batch.present
+        for key, count in Counter(batch.keys[~present].tolist()).items():
+            self.activities[key].blanks += count
         rows = np.flatnonzero(present)
         last_rows = dict(zip(batch.keys[rows].tolist(), rows.tolist(), strict=True))
         last = list(last_rows.values())
@@ -123,7 +127,7 @@ class Tracker:
     def silence_limit(self, key: str, start: float) -> float:
         """The learned limit for a sensor's gap that began at this time."""
         limit = self[key].pace.limit(start)
-        if limit == math.inf and (self.fleet.summary(key) or {}).get("missing", 0) >= _BLANKS_FOR_SILENCE:
+        if limit == math.inf and self[key].blanks >= _BLANKS_FOR_SILENCE:
             return SHORTEST_LIMIT
         return limit
 
@@ -136,7 +140,7 @@ class Tracker:
         self.touch(key)
         if not verdict.alarm:
             return None
-        *closed, opened = self._follow(key, time, math.nan, verdict)
+        *closed, opened = self._follow(key, time, lambda _: math.nan, verdict)
         self._announce([*closed, opened._replace(last_seen=last_seen, score=math.nan)])
         return verdict
 
@@ -171,21 +175,23 @@ class Tracker:
                 differs = np.ones(len(rows), bool)
                 differs[1:] = (np.diff(numbers[rows]) != 0) | (np.diff(reasons[rows]) != 0)
                 for row in rows[differs].tolist():
-                    verdict = verdicts[row]
-                    value = _value(batch, row, verdict.channel)
-                    events = self._follow(key, float(batch.times[row]), value, verdict)
+                    value_in = functools.partial(_value, batch, row)
+                    events = self._follow(key, float(batch.times[row]), value_in, verdicts[row])
                     found += [(row, event) for event in events]
         found.sort(key=lambda pair: pair[0])
         self._announce([event for _, event in found])
 
-    def _follow(self, key: str, time: float, value: float | str, verdict: Verdict) -> list[Event]:
-        """The events that one verdict brings."""
+    def _follow(
+        self, key: str, time: float, value_in: Callable[[Any], float | str], verdict: Verdict
+    ) -> list[Event]:
+        """The events that one verdict brings. `value_in` gives the row's value in a channel."""
         activity = self[key]
         events = []
         if activity.incident and activity.incident.number != verdict.incident:
             ended_by = "mute" if verdict.muted else verdict.reason
+            closed = self._close(key, time)
             events.append(
-                self._close(key, time)._replace(value=value, score=verdict.score, ended_by=ended_by)
+                closed._replace(value=value_in(closed.channel), score=verdict.score, ended_by=ended_by)
             )
         incident = activity.incident
         reason = verdict.reason
@@ -199,11 +205,14 @@ class Tracker:
         elif incident and reason not in incident.reasons:
             kind = "updated"
             incident = incident._replace(reasons=(*incident.reasons, reason), reason=reason)
+            if verdict.channel != incident.channel:
+                incident = incident._replace(channel=verdict.channel, expected=verdict.expected)
         else:  # a reason that comes back is not announced again, so that none can flap
             activity.incident = incident and incident._replace(reason=reason)
             return events
         activity.incident = incident
         event = _event(kind, activity.name, incident, time)
+        value = value_in(incident.channel)
         return [*events, event._replace(value=value, low=verdict.low, high=verdict.high, score=verdict.score)]
 
     def _close(self, key: str, time: float) -> Event:

@@ -59,15 +59,16 @@ def test_events_as_csv_keep_names_as_text_and_can_fail_the_run(tmp_path):
     assert (first["key"], first["id"], first["message"][:5]) == ("'=a,b", "'=a,b#1", "'=a,b")
 
 
-def test_a_machines_event_names_the_channel_and_gives_its_value(tmp_path):
-    messages = [
-        (key, {"time": its["time"], "x": i % 7, "y": its["value"]}) for i, (key, its) in enumerate(shifted())
+def test_a_machines_events_give_the_values_of_the_channel_that_they_name(tmp_path):
+    others = np.random.default_rng(1).normal(500, 1, 1500).tolist()
+    rows = [
+        {"time": its["time"], "x": x, "y": its["value"]}
+        for x, (_, its) in zip(others, shifted(), strict=True)
     ]
-    opened = events_of(
-        "score", write_log(tmp_path, messages), "--channels", "*", "--events", "--format", "jsonl"
-    )[0]
-    assert (opened["channel"], opened["value"]) == ("y", messages[1000][1]["y"])
-    assert opened["message"].startswith("plant/a y jumped")
+    log = write_log(tmp_path, [("pump", row) for row in rows])
+    events = events_of("score", log, "--channels", "*", "--events", "--format", "jsonl")
+    assert events[0]["message"].startswith("pump y ") and events[-1]["event"] == "closed"
+    assert all(its["value"] == rows[MINUTES[its["time"]]][its["channel"]] for its in events)
 
 
 def changes(folder, messages, *options):
