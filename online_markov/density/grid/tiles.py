@@ -15,7 +15,7 @@ import numpy as np
 
 from online_markov._core import spline
 from online_markov._core.jit import compiled_short, inlined, layout
-from online_markov.density.grid.vectors import ROW_LENGTH
+from online_markov.density.grid.vectors import ROW_LENGTH, add_block
 from online_markov.density.tally import BATCHES, large_zeros
 
 _OWNED_BITS = 4
@@ -197,7 +197,7 @@ def bin_pair(tiles: TileArrays, x: float, y: float, weight: float, batch: int) -
     slot = claim(tiles, row, column) if in_reach else -1
     if slot >= 0:
         at = slot * AREA + first_line * SIDE + place
-        spline.add_pair(tiles.counts, at, SIDE, x_shares, spline.weights(offset), weight)
+        add_block(tiles.counts, at, x_shares, spline.weights(offset), weight)
     for i in range(4):
         line = margin * AREA + (first_line + i) * SIDE
         tiles.counts[np.uint64(line + batch)] += weight * x_shares[i]
