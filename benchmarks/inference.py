@@ -5,8 +5,10 @@ python -m benchmarks.inference [--runs 200]
 
 import argparse
 import functools
+import itertools
 
 import numpy as np
+from scipy.stats import multivariate_normal
 
 from online_markov import TransitionDensity, check_markov
 from tests import processes
@@ -54,9 +56,27 @@ def intervals(runs):
         coverage(name, functools.partial(processes.simulate, name, N), x, x_next, *truth, runs // 2)
 
 
+def intervals_for_several(runs):
+    print(f"The same for states of several values ({runs} runs)")
+    for phi in ((0.5, 0.2), (1.2, -0.25), (0.5, 0.1, 0.15)):
+        order = len(phi)
+        covariance = processes.ar_covariance(phi, order + 1)
+        corners = np.array(list(itertools.product([-1.0, 0.5], repeat=order + 1)))
+        points = corners @ np.linalg.cholesky(covariance).T  # in order of time
+        x = points[:, -2::-1]
+        p = multivariate_normal(cov=covariance[1:, 1:]).pdf(x)
+        t = multivariate_normal(cov=covariance).pdf(points) / p
+        lags = list(range(1, order + 1))
+        for settings in ({}, {"half_life": 2_000}, {"shards": 3}):
+            label = " ".join([f"AR{phi}", *(f"{name}={value}" for name, value in settings.items())])
+            draw = functools.partial(processes.ar, phi, N)
+            coverage(label, draw, x, points[:, -1], p, t, runs, lag=lags, **settings)
+
+
 def dynamics():
     print("Largest error over the peak against AR(1)'s closed forms (n = 200,000)")
-    rng, points = np.random.default_rng(0), np.linspace(-4, 4, 161)
+    rng = np.random.default_rng(0)
+    points = np.linspace(-4, 4, 161)
     for phi in (0.5, 0.95):
         chain = learned(processes.ar(phi, 200_000)).chain()
         found = {
@@ -68,7 +88,8 @@ def dynamics():
             f"  AR({phi})",
             *(f"{name} {abs(got - want).max() / want.max():.1%}," for name, (got, want) in found.items()),
         )
-        x, crossed = np.zeros(200_000), np.zeros(200_000, bool)
+        x = np.zeros(200_000)
+        crossed = np.zeros(len(x), bool)
         for _ in range(20):
             x = phi * x + np.sqrt(1 - phi**2) * rng.standard_normal(len(x))
             crossed |= x > 1.5
@@ -98,10 +119,30 @@ def markov_check(runs):
         print(f"  {name:34} {rejected:7.1%}", flush=True)
 
 
+def higher_orders(runs):
+    print(f"The same at orders 2 and 3 ({runs} runs)")
+    streams = {
+        "first order: random walk": lambda n, seed: np.cumsum(processes.ar(0.0, n, seed)),
+        "second order: non-linear": processes.second_order,
+        "second order: spread": varying_spread,
+        "second order: AR(1.9, -0.95)": functools.partial(processes.ar, (1.9, -0.95)),
+        "third order: AR(0.5, 0.1, 0.12)": functools.partial(processes.ar, (0.5, 0.1, 0.12)),
+        "fourth order: AR(0.5, 0.1, 0, 0.12)": functools.partial(processes.ar, (0.5, 0.1, 0, 0.12)),
+    }
+    for name, draw in streams.items():
+        series = [draw(5_000, seed) for seed in range(runs)]
+        rejected = [
+            np.mean([check_markov(values, order).p_value < 0.05 for values in series]) for order in (2, 3)
+        ]
+        print(f"  {name:34}", *(f"{share:7.1%}" for share in rejected), flush=True)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=200)
     runs = parser.parse_args().runs
     intervals(runs)
+    intervals_for_several(runs // 2)
     dynamics()
     markov_check(runs)
+    higher_orders(runs // 2)

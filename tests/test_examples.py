@@ -9,6 +9,7 @@ from tests import needs
 EXAMPLES = Path(__file__).parent.parent / "examples"
 SAYS = {
     "alarm_pipeline.py": "700, 1900, 3200",
+    "find_the_order.py": "order 2 gains +",
     "live_loop.py": "level shift",
     "several_channels.py": "broken relation",
     "watch_mosquitto.py": "spike",
