@@ -125,11 +125,11 @@ def several():
         young = learned(values[:PEER_SIZE], lag=lags)
         old = learned(values, lag=lags)
         floats = values[PEER_SIZE:][:2_000].tolist()
-        make_young = functools.partial(from_bytes, young.to_bytes())
+        copies = [from_bytes(young.to_bytes()) for _ in range(ROUNDS)]
         cost = microseconds(
             {
                 "statsmodels, one query": statsmodels_query(values, lags),
-                "score and learn, n = 20,000": score_and_learn(floats, make_young),
+                "score and learn, n = 20,000": score_and_learn(floats, copies.pop),
                 "score and learn, n = 1,000,000": score_and_learn(floats, lambda old=old: old),
                 "learn_many, a reading of 100,000": (
                     functools.partial(learned, values[:100_000], lag=lags),

@@ -224,11 +224,11 @@ def _place_states(counts: TileCounts, bandwidths: tuple[float, ...]) -> tuple[fl
     wanted = max(min(bandwidths) / _STATES_PER_BANDWIDTH, max(bandwidths) / _MOST_PER_BANDWIDTH)
     while True:
         # Each bound lies midway between two places, so that no state straddles it.
-        spacing = (
-            (high - low) / max(math.ceil((high - low) / wanted), 2) if math.isfinite(high - low) else wanted
-        )
-        origin = (
-            low + spacing / 2 if math.isfinite(low) else high - spacing / 2 if math.isfinite(high) else 0.0
+        spacing = wanted
+        if math.isfinite(high - low):
+            spacing = (high - low) / max(math.ceil((high - low) / wanted), 2)
+        origin = next(
+            (math.fmod(bound, spacing) + spacing / 2 for bound in (low, high) if math.isfinite(bound)), 0.0
         )
         offsets = readings - origin
         near = np.unique(np.round(offsets[np.abs(offsets) / _MOST_SPACINGS < spacing] / spacing))

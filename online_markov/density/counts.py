@@ -26,7 +26,7 @@ from online_markov.density.tally import (
     SAMPLE_SIZE,
     TALLY,
     WEIGHT,
-    large_zeros,
+    as_view,
 )
 from online_markov.state import State, conform, require
 
@@ -51,9 +51,7 @@ _LARGEST_LOG_WEIGHT = 200  # so that a squared mass cannot overflow before the n
 _MASSES = ("mass", "changed_mass", "batch_mass")
 _COUNTERS = ("n", "changes", "missing", "outside")
 
-# Functions of a state and a reading. The state is a float, or a list of several.
-Scorer = Callable[[Any, float], float]
-Counter = Callable[[Any, float], int]
+Scorer = Callable[[Any, float], float]  # of a state, as `Counts.learn` takes it, and a reading
 
 
 class Resolution(NamedTuple):
@@ -109,16 +107,16 @@ class Counts(abc.ABC):
         self.order = order  # the number of values in a state
         self.bounds = bounds
         self.tallies = np.zeros(1, TALLY)
-        self.log = large_zeros(order + 3, LOG_SIZE)
-        self.sample = large_zeros(order + 3, SAMPLE_SIZE)
+        self.log = as_view(np.zeros((order + 3, LOG_SIZE)))
+        self.sample = as_view(np.zeros((order + 3, SAMPLE_SIZE)))
         tally = self.tally
         tally.low, tally.high = bounds
         tally.weight = 1.0
         tally.growth = 2 ** (1 / half_life) if half_life else 1.0
 
     @abc.abstractmethod
-    def counter(self) -> Counter:
-        """A function that learns one pair and says what is due. It is good until the next upkeep."""
+    def learn(self, state: Any, reading: float) -> int:
+        """Learn one pair, and say what is due. The state is a float, or a list of several."""
 
     @abc.abstractmethod
     def learn_many(self, states: np.ndarray, readings: np.ndarray) -> int:
@@ -218,7 +216,7 @@ class Counts(abc.ABC):
         if self.tally.logged > LOG_SIZE:
             self.tally.logged = -1
         logged = self.logged
-        self.log = large_zeros(len(logged), LOG_SIZE)
+        self.log = as_view(np.zeros((len(logged), LOG_SIZE)))
         self.logged[:] = logged
 
     def state(self) -> State:

@@ -89,13 +89,12 @@ class TransitionDensity(FixedSettings, Estimates, Saved, base.AnomalyDetector):
         self.half_life = half_life
         self.on = on
         self.given = list(given) if isinstance(given, list) else given
-        self.lag = settings.as_lag(lag) if lag is not None else 1 if given is None else None
+        self.lag = None if lag is None else settings.as_lag(lag)
         self.marginal_bandwidth = marginal_bandwidth
         self.max_memory = max_memory
         self._inputs = settings.new_inputs(on, given, self.lag)
         self._learner = settings.new_learner(self, self._inputs)
         self._features: FeatureDensities | None = None  # takes over if the first dict has several features
-        self._has_short_cut = self._inputs.is_one_lag  # for the usual input, which then needs no checks
 
     @property
     def n(self) -> int:
@@ -129,15 +128,15 @@ class TransitionDensity(FixedSettings, Estimates, Saved, base.AnomalyDetector):
         """
         inputs = self._inputs
         reading = x if type(x) is float else inputs.usual_reading(x)
-        if self._has_short_cut and math.isfinite(reading):
-            self._learner.learn(inputs.recent[0], reading)
+        if math.isfinite(reading) and self._features is None:
+            self._learner.learn(inputs.recent[0] if inputs.is_one_lag else inputs.state_of(x), reading)
             inputs.recent.append(reading)
         elif features := self._features_for(x if is_dict(x) else ()):
             features.learn_one(x)
-            self._hand_over(features)
+            self._features = features
         else:
-            state, reading = inputs.pair(x)
-            self._learner.learn(state, reading)
+            reading = inputs.reading(x)
+            self._learner.learn(inputs.state_of(x), reading)
             inputs.recent.append(reading)
             if is_dict(x):
                 inputs.note_names(x)
@@ -154,7 +153,7 @@ class TransitionDensity(FixedSettings, Estimates, Saved, base.AnomalyDetector):
         """
         if features := self._features_for(column_names(values) if is_frame(values) else ()):
             features.learn_many(values)
-            self._hand_over(features)
+            self._features = features
         else:
             chunks = self._inputs.pairs(values)
             self._learner.learn_many(chunks)
@@ -186,17 +185,18 @@ class TransitionDensity(FixedSettings, Estimates, Saved, base.AnomalyDetector):
         Minus the log of the density of `predict_one` at the reading. It is always finite. A missing
         reading scores as the peak of a Gaussian kernel, which is as unsurprising as any can be.
         """
-        reading = x if type(x) is float else self._inputs.usual_reading(x)
-        if self._has_short_cut and math.isfinite(reading):
-            return self._learner.score(self._inputs.recent[0], reading)
+        inputs = self._inputs
+        score = self._learner.scorer or self._learner.new_scorer()
+        reading = x if type(x) is float else inputs.usual_reading(x)
+        if math.isfinite(reading) and self._features is None:
+            return score(inputs.recent[0] if inputs.is_one_lag else inputs.state_of(x), reading)
         if features := self._features_for(x if is_dict(x) else ()):
             return features.score_one(x)
-        state, reading = self._inputs.pair(x)
-        if is_dict(x) and (self.given is not None or reading != reading):
-            self._refuse_misspelling(x, self.on, *self._inputs.given)
-        if reading != reading:
-            return self._missing_score()
-        return self._learner.score(state, reading)
+        state = inputs.state_of(x)
+        reading = inputs.reading(x)
+        if is_dict(x):
+            self._refuse_misspelling(x, self.on, *inputs.given)
+        return self._missing_score() if math.isnan(reading) else score(state, reading)
 
     def score_many(self, values: Any, t: Any = None) -> np.ndarray:
         """Score readings that come next, as `score_one` and then `advance_one` would. The model is unchanged.
@@ -261,7 +261,7 @@ class TransitionDensity(FixedSettings, Estimates, Saved, base.AnomalyDetector):
             features.add(other.features)
             for name, density in other.features.items():
                 features.densities[name].merge(density)
-            self._hand_over(features)
+            self._features = features
             return self
         self._learner = self._learner.merged(other._learner)
         if other.n:
@@ -329,10 +329,6 @@ class TransitionDensity(FixedSettings, Estimates, Saved, base.AnomalyDetector):
             return self._features
         return None if self.n or self._inputs.names else FeatureDensities(self._new_density)
 
-    def _hand_over(self, features: FeatureDensities) -> None:
-        self._features = features
-        self._has_short_cut = False
-
     def _new_density(self, name: Hashable) -> "TransitionDensity":
         return self.clone({"on": name})
 
@@ -374,7 +370,7 @@ class TransitionDensity(FixedSettings, Estimates, Saved, base.AnomalyDetector):
                 require(not saved["features"], "features")
                 density = TransitionDensity._restore(saved, **functions)
                 features.densities[density.on] = density
-            model._hand_over(features)
+            model._features = features
         return model
 
     @classmethod

@@ -1,7 +1,8 @@
 """A density for each feature of a dict, for a model that is given several and is not told which to read."""
 
+import contextlib
 import reprlib
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -69,13 +70,15 @@ class FeatureDensities:
             raise TypeError(
                 f"the model has learned several features, so it needs a dict, not {reprlib.repr(x)}"
             )
-        return {name: pick(x, name) for name in x}
+        with _hint_on_failure():
+            return {name: pick(x, name) for name in x}
 
     def _columns(self, frame: Any) -> tuple[dict[Hashable, np.ndarray], np.ndarray]:
         """The columns by name, and one of missing readings."""
         if not is_frame(frame):
             raise TypeError("the model has learned several features, so it needs a data frame")
-        columns = {name: as_readings(frame[name], f"column {name!r}") for name in column_names(frame)}
+        with _hint_on_failure():
+            columns = {name: as_readings(frame[name], f"column {name!r}") for name in column_names(frame)}
         if len(lengths := {len(column) for column in columns.values()}) > 1:
             raise ValueError(f"the columns must be equally long, not of lengths {sorted(lengths)}")
         return columns, np.full(max(lengths, default=0), np.nan)
@@ -89,3 +92,12 @@ class FeatureDensities:
                 f"the features {reprlib.repr(absent)} are absent, and {reprlib.repr(new)} are new. If that "
                 "is no misspelling, pass None for each missing value"
             )
+
+
+@contextlib.contextmanager
+def _hint_on_failure() -> Iterator[None]:
+    """A feature that is no number, such as a time or a label, was most likely not meant to be modelled."""
+    try:
+        yield
+    except TypeError as error:
+        raise TypeError(f"{error}; to read just one feature, name it with on=") from None

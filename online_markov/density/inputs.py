@@ -67,9 +67,16 @@ class Inputs:
             self._refuse_another_name(x)
         return pick(x, self.on)
 
-    def pair(self, x: Any) -> tuple[Any, float]:
-        """The state and the reading of a number or a dict."""
-        return self.recent[0] if self.is_one_lag else self._state(x), self.reading(x)
+    def state_of(self, x: Any) -> Any:
+        """The state that comes before a number or a dict."""
+        state = [self.recent[-lag] for lag in self.lags]
+        if self.given:
+            if not is_dict(x):
+                raise TypeError(
+                    f"with given=, pass a dict with {[self.on, *self.given]}, not {reprlib.repr(x)}"
+                )
+            state += [pick(x, name) for name in self.given]
+        return state[0] if self.order == 1 else state
 
     def note_names(self, names: Any) -> None:
         """Remember the features of a dict that is learned, if it has all that the model reads."""
@@ -124,7 +131,7 @@ class Inputs:
             return self.recent[0] if self.order == 1 else [self.recent[-lag] for lag in self.lags]
         if is_dict(x):
             if self.given:
-                return self._state(x)
+                return self.state_of(x)
             reading = self.reading(x)
             following = [self.recent[1 - lag] if lag > 1 else reading for lag in self.lags]
             return reading if self.order == 1 else following
@@ -160,13 +167,6 @@ class Inputs:
         require(all(isinstance(name, str) for name in state["names"]), "name")
         self.names = set(state["names"])
         self.has_been_taught = bool(state["has_been_taught"])
-
-    def _state(self, x: Any) -> Any:
-        state = [self.recent[-lag] for lag in self.lags]
-        if self.given and not is_dict(x):
-            raise TypeError(f"with given=, pass a dict with {[self.on, *self.given]}, not {reprlib.repr(x)}")
-        state += [pick(x, name) for name in self.given]
-        return state[0] if self.order == 1 else state
 
     def _columns(self, values: Any) -> list[np.ndarray]:
         """The readings, and then each of the features `given`."""

@@ -15,7 +15,9 @@ import numpy as np
 TABLE_POINTS = 1025
 LONGEST_REACH = 24.0  # standard deviations, which bounds the cost of a query
 _NEGLIGIBLE = 4e-6  # of the peak: a Gaussian is cut at five standard deviations
-_THIN_TAIL = 3e-3  # of the peak: tails below this take half the time, and do not sway a comparison
+# Most of a query's time goes on the kernel's tails. These shares of the peak are where they may be cut.
+_SCORING_CUT = 3e-4  # four standard deviations of a Gaussian: further out, the fallback takes over
+_SELECTION_CUT = 3e-3  # tails below this do not sway a comparison of bandwidths
 _FEWEST_CELLS = 2.5  # in a bandwidth, for the binning error to stay near 1e-4
 _CELLS_IN_REACH = 12.5  # what a Gaussian then spans on each side
 _TABLE_AXIS = np.linspace(0, 1, TABLE_POINTS)
@@ -33,16 +35,16 @@ _SHAPES: dict[str, Callable[[float], float]] = {
 }
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Kernel:
     """A symmetric density with a standard deviation of 1.
 
     `heights` holds its values, up to a factor, at even steps from 0 to `reach`.
     """
 
-    heights: np.ndarray = dataclasses.field(repr=False, compare=False)
+    heights: np.ndarray = dataclasses.field(repr=False)
     is_gaussian: bool = dataclasses.field(default=False, repr=False)
-    tail_cut: float = dataclasses.field(default=0.0, repr=False)  # taps below this share of the peak go
+    tail_cut: float = dataclasses.field(default=0.0, repr=False)  # a share of the peak
 
     @functools.cached_property
     def reach(self) -> float:
@@ -60,9 +62,20 @@ class Kernel:
         return float(2 * self.reach * np.trapezoid(self.densities**2, _TABLE_AXIS))
 
     @functools.cached_property
-    def trimmed(self) -> "Kernel":
-        """A cheaper copy, without the thin tails, for comparing bandwidths."""
-        return dataclasses.replace(self, tail_cut=_THIN_TAIL)
+    def cut_reach(self) -> float:
+        """The distance beyond which it stays below `tail_cut`."""
+        is_kept = np.abs(self.heights) >= self.tail_cut * self.heights.max()
+        return self.reach * float(_TABLE_AXIS[is_kept][-1])
+
+    @functools.cached_property
+    def for_scoring(self) -> "Kernel":
+        """A cheaper copy, for scores and predictions."""
+        return dataclasses.replace(self, tail_cut=_SCORING_CUT)
+
+    @functools.cached_property
+    def for_selection(self) -> "Kernel":
+        """A cheaper copy still, for comparing bandwidths."""
+        return dataclasses.replace(self, tail_cut=_SELECTION_CUT)
 
     @property
     def cells_per_bandwidth(self) -> float:
@@ -76,13 +89,7 @@ class Kernel:
 
     def taps(self, width: float) -> np.ndarray:
         """The taps that, with binning and reading, smooth by `width` cells. They sum to 1."""
-        reach = self.reach * math.sqrt(max(width * width - _SPLINE_VARIANCE, 1e-4))
-        distances = np.abs(np.arange(-int(reach), int(reach) + 1)) / reach
-        taps = np.interp(distances, _TABLE_AXIS, self.heights) + 1e-30  # so that they are never all 0
-        if self.tail_cut:
-            cut = int(np.argmax(taps > self.tail_cut * taps.max()))
-            taps = taps[cut : len(taps) - cut]
-        return taps / taps.sum()
+        return _taps(self, width)
 
 
 class _FourthOrder(Kernel):
@@ -129,6 +136,17 @@ def as_kernel(kernel: Any) -> Kernel:
     if not isinstance(kernel, str) or kernel not in _SHAPES:
         raise ValueError(f"kernel must be a function or one of {list(_SHAPES)}, not {reprlib.repr(kernel)}")
     return _named(kernel)
+
+
+@functools.lru_cache(maxsize=16)  # a review tries each width several times
+def _taps(kernel: Kernel, width: float) -> np.ndarray:
+    reach = kernel.reach * math.sqrt(max(width * width - _SPLINE_VARIANCE, 1e-4))
+    distances = np.abs(np.arange(-int(reach), int(reach) + 1)) / reach
+    taps = np.interp(distances, _TABLE_AXIS, kernel.heights) + 1e-30  # so that they are never all 0
+    if kernel.tail_cut:
+        cut = int(np.argmax(taps > kernel.tail_cut * taps.max()))
+        taps = taps[cut : len(taps) - cut]
+    return taps / taps.sum()
 
 
 @functools.cache

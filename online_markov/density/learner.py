@@ -1,7 +1,6 @@
 """Counts and their bandwidths, kept in step by reviews that grow rarer as the history lengthens."""
 
 import copy
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -9,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from online_markov.density.bandwidth import Rule
-from online_markov.density.counts import NARROWEST, Counter, Counts, KernelSums, Resolution, Scorer
+from online_markov.density.counts import NARROWEST, Counts, KernelSums, Resolution, Scorer
 from online_markov.density.fallback import new_fallback
 from online_markov.density.kernels import Kernel
 from online_markov.density.scales import Scales, measure_scales
@@ -60,13 +59,15 @@ class Learner:
         # Pairs that can be learned with no way back, because they surely call none of the user's functions.
         self._safe_pairs = 0.0 if rules.may_fail else math.inf
         self._exact: Smoothing | None = None
+        self._scoring: Smoothing | None = None
+        self.scorer: Scorer | None = None  # the last that `new_scorer` gave, for as long as it is good
 
     def learn(self, state: Any, reading: float) -> None:
         """Learn one pair. The state is a float, or a list of several."""
         self._safe_pairs -= 1.0
         if self._safe_pairs < 0.0:
             self.learn_many([(np.array(state, ndmin=2), np.array([reading]))])
-        elif due := self._count(state, reading):
+        elif due := self.counts.learn(state, reading):
             if due == UPKEEP_DUE:
                 self._keep_up()
             elif self.rules.depend_on_n:
@@ -104,26 +105,27 @@ class Learner:
         result.counts.trim_log()
         return result
 
-    @functools.cached_property
+    @property
     def scoring(self) -> Smoothing:
         """The smoothing of scores and predictions, which follows a schedule in small steps to stay fast."""
-        tally = self.counts.tally
-        return self._smoothing(int(tally.schedule_n) if tally.growth == 1 else float(tally.schedule_n))
-
-    @functools.cached_property
-    def score(self) -> Scorer:
-        """A function of a state and a reading, which gives the score."""
-        return self.scoring.sums.scorer(self.scoring.fallback)
+        if self._scoring is None:
+            tally = self.counts.tally
+            n = int(tally.schedule_n) if tally.growth == 1 else float(tally.schedule_n)
+            self._scoring = self._smoothing(self.kernel.for_scoring, n)
+        return self._scoring
 
     @property
     def exact(self) -> Smoothing:
         """The smoothing of the paper's estimators, with a schedule's bandwidth for this very n."""
-        if not self.rules.depend_on_n:
-            return self.scoring
-        n = self.counts.effective_n()
+        n = self.counts.effective_n() if self.rules.depend_on_n else 1
         if self._exact is None or self._exact.n != n:
-            self._exact = self._smoothing(n)
+            self._exact = self._smoothing(self.kernel, n)
         return self._exact
+
+    def new_scorer(self) -> Scorer:
+        """A function that scores a reading after a state."""
+        self.scorer = self.scoring.sums.scorer(self.scoring.fallback)
+        return self.scorer
 
     def marginal_smoothing(self) -> tuple[tuple[float, ...], KernelSums]:
         """The bandwidths of p_n, one for each value of the state, and the sums that have them."""
@@ -158,19 +160,13 @@ class Learner:
         require(isinstance(scales.step_axis, int) and 0 <= scales.step_axis < self.counts.order, "axis")
         require(isinstance(self.measured_at, int), "counter")
 
-    @functools.cached_property
-    def _count(self) -> Counter:
-        return self.counts.counter()
-
-    def _smoothing(self, n: float) -> Smoothing:
+    def _smoothing(self, kernel: Kernel, n: float) -> Smoothing:
         bandwidths = self._limited(self._wanted(max(n, 1)))
-        return Smoothing(
-            n, bandwidths, self.counts.sums(self.kernel, bandwidths), self.fallback(bandwidths[-1])
-        )
+        return Smoothing(n, bandwidths, self.counts.sums(kernel, bandwidths), self.fallback(bandwidths[-1]))
 
     def _drop_caches(self) -> None:
-        for name in ("scoring", "score", "_count"):
-            vars(self).pop(name, None)
+        self._scoring = None
+        self.scorer = None
         self._exact = None
 
     def _wanted(self, n: float) -> list[float]:

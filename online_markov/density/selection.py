@@ -89,23 +89,23 @@ def _correction(counts: Counts, kernel: Kernel, wanted: np.ndarray) -> np.ndarra
     pairs = counts.changes[:, :: math.ceil(counts.changes.shape[1] / tested)]
     pairs = pairs[:, np.argsort(pairs[0])]  # neighbours read the same memory
     states = states_of(pairs)
-    unseen = _UNSEEN * counts.sums(kernel.trimmed, bandwidths).peaks().prod()
 
-    def likelihoods(axis: int, ratio: float) -> np.ndarray:
+    def others(axis: int, ratio: float) -> tuple[np.ndarray, float]:
+        """With one bandwidth changed, the sum at each pair over the others, and the kernel's peak."""
         trial = bandwidths.copy()
         trial[axis] *= ratio
-        sums = counts.sums(kernel.trimmed, trial)
-        others = sums.of_pairs(states, pairs[READING]) - pairs[WEIGHT] * sums.peaks().prod()
-        return np.log(np.maximum(others, 0) / ratio + unseen)
+        sums = counts.sums(kernel.for_selection, trial)
+        peak = sums.peaks().prod()
+        return np.maximum(sums.of_pairs(states, pairs[READING]) - pairs[WEIGHT] * peak, 0) / ratio, peak
 
-    present = likelihoods(0, 1.0)
+    present_sums, peak = others(0, 1.0)
+    present = np.log(present_sums + _UNSEEN * peak)
     factors = np.ones(len(wanted))
     for axis in range(len(wanted)):
         counted = ~_is_atom(pairs[axis])
         if counted.sum() < _FEWEST_TESTED:
             continue
-        narrower = likelihoods(axis, 1 / _STEP)
-        wider = likelihoods(axis, _STEP)
+        narrower, wider = (np.log(others(axis, ratio)[0] + _UNSEEN * peak) for ratio in (1 / _STEP, _STEP))
         slopes = (wider - narrower)[counted] / 2
         curvature = (2 * present - wider - narrower)[counted].mean()
         error = slopes.std() / math.sqrt(len(slopes)) * (1 if counts.can_rebin else 2)

@@ -23,7 +23,7 @@ BANDWIDTHS = ("bandwidth", "marginal_bandwidth")
 
 _BYTES_PER_LAG = 33  # a float in a deque
 _LEAST_MEMORY = 500_000  # bytes: the fixed parts, and as much again for counts
-_LEAST_MEMORY_FOR_SEVERAL = 900_000  # bytes: enough clusters for the widest cells to cover all floats
+_LEAST_MEMORY_FOR_SEVERAL = 950_000  # bytes: enough clusters for the widest cells to cover all floats
 _MOST_MEMORY = 2 * 10**9  # bytes: slots in a hash table are 32-bit numbers
 _DEFAULT_GRID_SIZE = 256
 _LARGEST_GRID_SIZE = 4_096
@@ -51,7 +51,7 @@ def as_lag(lag: Any) -> int | list[int]:
 
 def new_inputs(on: Hashable | None, given: Any, lag: int | list[int] | None) -> Inputs:
     """What forms the pairs for these settings. The lag must have been through `as_lag`."""
-    lags = _as_list(lag)
+    lags = [1] if lag is None and given is None else _as_list(lag)
     features = _as_list(given)
     check_feature(on, "on")
     for feature in features:

@@ -65,9 +65,9 @@ TALLY = layout(
 )
 
 
-def large_zeros(*shape: int) -> np.ndarray:
-    """Zeros as a view, since River's report of a model's memory counts an array that owns its data twice."""
-    return np.zeros(shape)[:]
+def as_view(array: np.ndarray) -> np.ndarray:
+    """A view of it all, as River's report of a model's memory counts an array that owns its data twice."""
+    return array[:]
 
 
 @inlined

@@ -103,5 +103,5 @@ def test_the_memory_cap_holds_and_bandwidths_stay_true(settings, cap):
 )
 def test_feeds_without_a_range_stay_under_the_cap(values):
     model = learned(values, max_memory=10**6)
+    assert np.isfinite(scores(model, values[-2:])).all()
     assert model._raw_memory_usage <= 10**6
-    assert np.isfinite(model.score_one(values[-1]))

@@ -74,7 +74,7 @@ def test_several_features_each_get_a_density():
         (model.predict_one, "model.features"),
         (lambda: model.marginal(0.0), "model.features"),
         (lambda: model.learn_one(1.0), "needs a dict"),
-        (lambda: model.learn_one({"temp": 1.0, "hum": "x"}), "'hum'"),
+        (lambda: model.learn_one({"temp": 1.0, "hum": "x"}), "'hum'.*on="),
         (lambda: model.learn_one(dict.fromkeys(range(200), 1.0)), "on="),
         (lambda: model.merge(apart["hum"]), "several features"),
     ]:

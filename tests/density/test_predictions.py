@@ -89,6 +89,11 @@ def test_a_rare_jump_across_a_feed_that_is_mostly_still_is_not_unthinkable():
     assert model.score_one(250.0) < 30
 
 
+def test_a_far_bound_costs_the_chain_no_resolution():
+    chain = learned(NOISE, bounds=(-1e300, None)).chain()
+    assert chain.stationary(0.0) == pytest.approx(learned(NOISE).chain().stationary(0.0), rel=0.01)
+
+
 def test_a_chain_needs_the_state_to_be_the_readings_own_past():
     frame = pd.DataFrame({"heat": NOISE[1:], "heat_lag": NOISE[:-1], "load": NOISE[:0:-1]})
     with pytest.raises(ValueError, match=r"'load'.*not an earlier 'heat'"):

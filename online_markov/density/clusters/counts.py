@@ -25,7 +25,6 @@ from online_markov.density.counts import (
     NARROWEST,
     STRAY_PAIRS,
     WIDEST,
-    Counter,
     Counts,
     Resolution,
 )
@@ -80,8 +79,8 @@ class ClusterCounts(Counts):
         self.batches = Clusters(_batch_cell(cell), _SPARE_CLUSTERS)
         self.dropped_mass = 0.0
 
-    def counter(self) -> Counter:
-        return lambda state, reading: self._learn(np.array([state]), np.array([reading]))[1]
+    def learn(self, state: list[float], reading: float) -> int:
+        return self._learn(np.array([state]), np.array([reading]))[1]
 
     def learn_many(self, states: np.ndarray, readings: np.ndarray) -> int:
         return self._learn(states, readings)[0]

@@ -27,7 +27,7 @@ from online_markov.density.counts import NEGLIGIBLE_SUM, KernelSums, Scorer
 from online_markov.density.distribution import TransitionDistribution, bisect, include_column
 from online_markov.density.grid.tiles import SIDE, locate, tile_of
 from online_markov.density.kernels import Kernel
-from online_markov.density.tally import BATCHES, MOST_STATE_VALUES, large_zeros
+from online_markov.density.tally import BATCHES, MOST_STATE_VALUES, as_view
 
 # One axis of a query. An axis that is missing, or that the state lacks, has 0 in every field.
 _AXIS = layout(value="f8", per_bandwidth="f8", cell_squared="f8")  # the cell in bandwidths, squared
@@ -37,7 +37,8 @@ class Window(NamedTuple):
     """A kernel at its bandwidths, and working space for one query. The GIL keeps threads from sharing it."""
 
     is_gaussian: bool
-    reach: float
+    reach: float  # of the table
+    cut_reach: float  # beyond which the kernel is left out
     peak: float
     densities: np.ndarray  # the kernel's table
     bandwidths: np.ndarray
@@ -65,12 +66,13 @@ class ClusterSums(KernelSums):
         self._window = Window(
             kernel.is_gaussian,
             kernel.reach,
+            kernel.cut_reach,
             float(kernel.densities.max()),
             kernel.densities,
             np.array(bandwidths, np.float64),
             np.zeros(MOST_STATE_VALUES, _AXIS),
             np.empty((capacity // BLOCK + 1, 2), np.int64),
-            large_zeros(capacity),
+            as_view(np.zeros(capacity)),
         )
 
     def of_states(self, states: np.ndarray) -> np.ndarray:
@@ -190,7 +192,7 @@ def _find_runs(clusters: ClusterArrays, window: Window, order: int) -> int:
             gap = max(max(box[0] - position, position - box[1] - 1) - margin, 0.0)
             part = gap * gap * query.cell_squared
             square = square + part if window.is_gaussian else max(square, part)
-        if square < window.reach * window.reach:
+        if square < window.cut_reach * window.cut_reach:
             if runs == 0 or window.runs[runs - 1, 1] != start:
                 window.runs[runs, 0] = start
                 runs += 1
@@ -211,7 +213,7 @@ def _weigh_gaussian(table: np.ndarray, window: Window, peak: float, start: int, 
     halves = a.cell_squared / 2, b.cell_squared / 2, c.cell_squared / 2
     masses = table[-1, start:end]
     weights = window.weights[start:end]
-    limit = window.reach * window.reach
+    limit = window.cut_reach * window.cut_reach
     for i in range(len(weights)):
         u = ((means[0][i] - values[0]) * scales[0]) ** 2
         v = ((means[1][i] - values[1]) * scales[1]) ** 2
@@ -242,7 +244,7 @@ def _sum_at(clusters: ClusterArrays, window: Window, runs: int, y: float) -> tup
     axis = len(clusters.per_cell) - 1
     scale = 1 / window.bandwidths[axis]
     cell_squared = _cell_squared(clusters, window, axis)
-    limit = window.reach * window.reach
+    limit = window.cut_reach * window.cut_reach
     total = inside = at_y = 0.0
     for run in range(runs):
         start = window.runs[run, 0]

@@ -13,12 +13,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from online_markov._core.jit import compiled_short, inlined, inner
-from online_markov.density.tally import large_zeros
+from online_markov.density.tally import as_view
 
 BLOCK = 64  # columns that share a bounding box: enough to fill vector instructions, and few to skip in vain
 LARGEST_VARIANCE = 0.5  # in cells²: a cluster from a far coarser lattice is narrowed to this
 FARTHEST_CELL = 2.0**60  # cell numbers are clipped to this, so that they fit an integer
 
+_BYTES_FOR_QUERIES = 20  # for each column: the boxes, and the working space of scores and of estimates
 _STRIP = 3  # cells across the strips that sorting cuts the lattice into, for blocks about as long as wide
 _HASH_TABLE_SLACK = 2  # places for each column, so that linear probing is short
 # Multiplicative hashing, of the low bits of a cell's number so that nothing overflows.
@@ -48,8 +49,8 @@ class Clusters:
         self.arrays = ClusterArrays(
             np.zeros(1, np.int64),
             1 / cell,
-            np.full(1 << (_HASH_TABLE_SLACK * capacity - 1).bit_length(), -1, np.int32),
-            large_zeros(2 * axes + 1, capacity),
+            as_view(np.full(1 << (_HASH_TABLE_SLACK * capacity - 1).bit_length(), -1, np.int32)),
+            as_view(np.zeros((2 * axes + 1, capacity))),
             np.tile([math.inf, -math.inf], (math.ceil(capacity / BLOCK), axes, 1)),
             np.zeros(2 * axes + 1),
         )
@@ -59,8 +60,9 @@ class Clusters:
 
     @staticmethod
     def bytes_each(axes: int) -> int:
-        """The memory for one cluster, with its share of the hash table, the boxes and a query's space."""
-        return 8 * (2 * axes + 1) + 4 * 2 * _HASH_TABLE_SLACK + 10
+        """The memory for one cluster, with its share of everything that grows with the table."""
+        hash_table = 4 * 2 * _HASH_TABLE_SLACK  # its size is rounded up to a power of two
+        return 8 * (2 * axes + 1) + hash_table + _BYTES_FOR_QUERIES
 
     @property
     def columns(self) -> np.ndarray:

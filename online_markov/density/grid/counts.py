@@ -1,7 +1,5 @@
 """Pairs whose state is one value: the lattice that they are binned on, and the cap on its memory."""
 
-import functools
-import math
 from collections.abc import Sequence
 from typing import Self
 
@@ -19,7 +17,6 @@ from online_markov.density.counts import (
     NARROWEST,
     STRAY_PAIRS,
     WIDEST,
-    Counter,
     Counts,
     Resolution,
 )
@@ -42,7 +39,6 @@ from online_markov.density.tally import (
     NOTHING_DUE,
     OUTSIDE,
     READING,
-    TALLY,
     UPKEEP_DUE,
     WEIGHT,
     count_pair,
@@ -100,11 +96,8 @@ class TileCounts(Counts):
         self.fewest_cells = np.ones(2)  # in a bandwidth, as of the last change to the cells
         self.dropped_mass = 0.0
 
-    def counter(self) -> Counter:
-        arguments = self.tiles.arrays, self.log, self.sample
-        # The first call replaces `call` with the compiled function. A missing pair changes only the tally.
-        _learn_one.call(np.zeros(1, TALLY), *arguments, math.nan, math.nan)
-        return functools.partial(_learn_one.call, self.tallies, *arguments)
+    def learn(self, state: float, reading: float) -> int:
+        return _learn_one.call(self.tallies, self.tiles.arrays, self.log, self.sample, state, reading)
 
     def learn_many(self, states: np.ndarray, readings: np.ndarray) -> int:
         return _learn_many(self.tallies, self.tiles.arrays, self.log, self.sample, states.ravel(), readings)

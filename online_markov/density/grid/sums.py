@@ -4,7 +4,6 @@ The kernel is separable. A query first collapses the rows around x into one line
 that line along y. Both steps read with the spline that did the binning. Compiled code works in mass per cell.
 """
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -110,9 +109,10 @@ class TileSums(KernelSums):
         )
 
     def scorer(self, fallback: np.ndarray) -> Scorer:
-        arguments = self._tallies, self._arrays, self._window, fallback
-        _score_one.call(*arguments, 0.0, 0.0)  # the first call replaces `call` with the compiled function
-        return functools.partial(_score_one.call, *arguments)
+        tallies = self._tallies
+        arrays = self._arrays
+        window = self._window
+        return lambda state, reading: _score_one.call(tallies, arrays, window, fallback, state, reading)
 
     def score_many(self, fallback: np.ndarray, states: np.ndarray, readings: np.ndarray) -> np.ndarray:
         scores = np.empty(len(readings))

@@ -16,7 +16,7 @@ import numpy as np
 from online_markov._core import spline
 from online_markov._core.jit import compiled_short, inlined, layout
 from online_markov.density.grid.vectors import ROW_LENGTH, add_block
-from online_markov.density.tally import BATCHES, large_zeros
+from online_markov.density.tally import BATCHES, as_view
 
 _OWNED_BITS = 4
 OWNED = 1 << _OWNED_BITS
@@ -62,7 +62,7 @@ class Tiles:
             np.array([(0, origin, cell, 1 / cell)], _LATTICE),
             np.full(1 << (_HASH_TABLE_SLACK * capacity - 1).bit_length(), -1, np.int32),
             np.zeros((capacity, 2), np.int64),
-            large_zeros(capacity * AREA),
+            as_view(np.zeros(capacity * AREA)),
         )
 
     def __len__(self) -> int:

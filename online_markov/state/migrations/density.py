@@ -21,8 +21,8 @@ _STATE_VALUES = 3  # that the tally of format 2 has room for
 def density_1_to_2(state: State) -> State:
     """Format 2 holds states of several values, and names its parts. Every count is carried over as it is."""
     settings = dict(state["settings"])
-    if settings["given"] is not None:
-        settings["lag"] = None  # the feature stood in for the last reading, and was not added to it
+    if settings["lag"] == 1:
+        settings["lag"] = None  # the new default, with which `given` still stands in for the last reading
     counts = state["counts"]
     found = {name: values[0] for name, values in state["findings"].items()}
     tally = _tally(counts["tally"])
