@@ -1,7 +1,9 @@
 """One detector per sensor."""
 
+import logging
 import os
-from collections.abc import Hashable, Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from itertools import chain
 from typing import Any, Self
 
@@ -9,13 +11,25 @@ import numpy as np
 
 from online_markov.detect.detector import MarkovDetector
 from online_markov.detect.verdict import Verdict, Verdicts
-from online_markov.fleet.keys import Key, as_key, group
+from online_markov.fleet.keys import Key, as_key
 from online_markov.fleet.rows import Rows
-from online_markov.fleet.settings import Settings, read_detector
+from online_markov.fleet.rules import Rules
+from online_markov.fleet.settings import (
+    Change,
+    Channels,
+    Settings,
+    adjust,
+    differences,
+    named_channels,
+    plain_settings,
+    read_detector,
+)
 from online_markov.fleet.shelf import Shelf
 from online_markov.fleet.store import Store, pack, unpack
 from online_markov.fleet.summary import summarise
-from online_markov.state import LARGEST, Saved, State, StateError
+from online_markov.state import LARGEST, Saved, State
+
+log = logging.getLogger("online_markov")
 
 _HEAD = pack("head")  # the key of the one row that describes the whole fleet
 _NOTES_IN_MEMORY = 100_000  # past this many, the least recently used wait on disk
@@ -29,8 +43,8 @@ class Fleet(Saved):
     Parameters
     ----------
     model
-        Each sensor gets a new detector with this one's settings. By default they are the settings
-        saved in `store`, or else those of `MarkovDetector()`.
+        Each sensor gets a detector with this one's settings. By default they are the settings saved in
+        `store`, or else those of `MarkovDetector()`. Other ones than were saved are taken as by `configure`.
     store
         The path of a SQLite file that keeps the fleet across restarts. It is made if missing, and
         locked until `close`. Whatever happens, it holds the fleet as it was at a `checkpoint`.
@@ -44,6 +58,8 @@ class Fleet(Saved):
     notes
         A dict for the caller's own small records, saved in the same transaction as the detectors.
         `set_note` keeps one per key.
+    settings
+        What each sensor's settings are worked out from. `configure` changes it.
 
     Examples
     --------
@@ -64,16 +80,16 @@ class Fleet(Saved):
         shared_by: int | None = None,
         max_in_memory: int = 10_000,
     ) -> None:
-        counts = {"shared_by": 1 if shared_by is None else shared_by, "max_in_memory": max_in_memory}
-        for name, count in counts.items():
-            if not isinstance(count, int | np.integer) or count < 1:
-                raise ValueError(f"{name} must be a whole number from 1, not {count!r}")
-        self._settings = Settings(MarkovDetector() if model is None else model, shared_by or 1)
+        if not isinstance(max_in_memory, int | np.integer) or max_in_memory < 1:
+            raise ValueError(f"max_in_memory must be a whole number from 1, not {max_in_memory!r}")
+        self.settings = Settings(
+            MarkovDetector() if model is None else model, 1 if shared_by is None else shared_by
+        )
         self.store = store
         self.max_in_memory = int(max_in_memory)
         self.notes: dict[Any, Any] = {}
         self._closed = False
-        self._has_channels = len(self._settings.model.channels) > 1  # in any detector
+        self._has_channels = len(self.settings.model.channels) > 1  # in any detector
         self._store = None if store is None else Store(store)
         self._models = Shelf(
             "models", self._store, max_in_memory, MarkovDetector.to_bytes, read_detector, summarise
@@ -89,17 +105,55 @@ class Fleet(Saved):
     @property
     def model(self) -> MarkovDetector:
         """A detector that has learned nothing, with the fleet's settings."""
-        return self._settings.model.clone()
+        return self.settings.model.clone()
 
     @property
     def shared_by(self) -> int:
         """The number of sensors that share the model's false-alarm budget."""
-        return self._settings.shared_by
+        return self.settings.shared_by
 
     @property
     def has_machines(self) -> bool:
         """Whether any key has been given several channels."""
         return self._has_channels
+
+    def configure(
+        self, model: MarkovDetector | None = None, shared_by: int | None = None, rules: Rules | None = None
+    ) -> list[str]:
+        """Change the settings, and keep what the detectors have learned. What is not given stays.
+
+        `period` and `on` cannot change for a sensor that has a detector: then nothing changes.
+
+        Parameters
+        ----------
+        model, shared_by
+            As when a fleet is made.
+        rules
+            Settings for only some sensors or channels, in place of the earlier rules.
+
+        Returns
+        -------
+        list of str
+            A sentence for each change.
+        """
+        old = self.settings
+        model = old.model if model is None else model
+        new = Settings(model, old.shared_by if shared_by is None else shared_by, rules or old.rules)
+        has_rules = bool(old.rules.entries or new.rules.entries)
+        is_same = old.common.named == new.common.named and (old.rules == new.rules or not has_rules)
+        changed = {}
+        for key in () if is_same else self:
+            channels = self._channels(key) if has_rules else ()
+            where = f"{self.store or 'the fleet'}: the sensor {key!r}"
+            changed[key] = differences(
+                old.profile(key, channels).named, new.profile(key, channels).named, where
+            )
+        self.settings = new
+        counts: Counter[Change] = Counter()
+        for key, settings in changed.items():
+            if settings:
+                counts.update(adjust(self._detector(key), settings))
+        return [change.describe(count) for change, count in counts.items()]
 
     def update(self, key: Key, x: Any, t: Any = None, band: bool = False) -> Verdict:
         """Judge one reading of one sensor, then learn it.
@@ -122,14 +176,18 @@ class Fleet(Saved):
         key = self._checked(key)
         detector = self._models.get(key)
         if detector is None:
-            detector = self._settings.new_detector()
+            detector = self.settings.new_detector(key, tuple(x) if isinstance(x, Mapping) else ())
+        elif self.settings.rules.entries and isinstance(x, Mapping):
+            self.settings.widen(key, detector, tuple(x))
         verdict = detector.update(x, t, band)
         if not self._has_channels and len(detector.channels) > 1:
             self._has_channels = True
         self._models.put(key, detector)  # only now, so that a bad reading adds no sensor
         return verdict
 
-    def update_many(self, keys: Any, values: Any, t: Any = None, band: bool = False) -> Verdicts:
+    def update_many(
+        self, keys: Any, values: Any, t: Any = None, band: bool = False, running: Any = None
+    ) -> Verdicts:
         """`update` for many interleaved rows, on all cores. Bad input changes no detector.
 
         Parameters
@@ -143,6 +201,8 @@ class Fleet(Saved):
             The time of each row.
         band
             Work out `low` and `high` for every row, not only for alarms.
+        running
+            For each row, False if its machine is stopped. Those rows and the restart are muted.
 
         Returns
         -------
@@ -150,8 +210,8 @@ class Fleet(Saved):
             One for each row, in the order of the rows.
         """
         self._require_open()
-        rows = Rows(self._settings.model, values, t, band)
-        groups = group(keys, len(rows))
+        rows = Rows(self.settings, keys, values, t, band, running)
+        groups = rows.groups
         self._require_fit([key for key, _ in groups], rows.channels)
         if groups and rows.channels:
             self._has_channels = True
@@ -159,9 +219,8 @@ class Fleet(Saved):
             # Sensors in memory go first, so that none is sent to disk just before its turn.
             groups.sort(key=lambda pair: pair[0] not in self._models.in_memory)
         for start in range(0, len(groups), self.max_in_memory):
-            rows.update(
-                [(self._detector(key), its) for key, its in groups[start : start + self.max_in_memory]]
-            )
+            some = groups[start : start + self.max_in_memory]
+            rows.update([(key, self._detector(key, rows.channels), its) for key, its in some])
         return rows.verdicts()
 
     def summary(self, key: Key) -> dict[str, Any] | None:
@@ -282,7 +341,8 @@ class Fleet(Saved):
         return True
 
     def __repr__(self) -> str:
-        settings = ", ".join(f"{name}={value!r}" for name, value in self._settings.named.items())
+        named = plain_settings(self.settings.model) | {"shared_by": self.shared_by}
+        settings = ", ".join(f"{name}={value!r}" for name, value in named.items() if name != "frozen")
         return f"<Fleet of {settings}, store={self.store!r}>"
 
     @property
@@ -297,44 +357,45 @@ class Fleet(Saved):
         self._require_open()
         return as_key(key)
 
-    def _require_fit(self, keys: list[Key], channels: tuple[Hashable, ...] | None) -> None:
+    def _require_fit(self, keys: list[Key], channels: Channels) -> None:
         """Refuse single numbers for a machine, and several channels for a sensor of single numbers."""
-        if channels is None and not self._has_channels:
+        if not channels and not self._has_channels:
             return
         for key in keys:
-            known = (self._models.get(key) or self._settings.model).channels
-            if channels is None and len(known) > 1:
+            known = (self._models.get(key) or self.settings.model).channels
+            if not channels and len(known) > 1:
                 raise ValueError(
                     f"the sensor {key!r} has several channels, so give it a dict or frame of them"
                 )
-            if channels and len(channels) > 1 and known == (None,):
+            if len(channels) > 1 and known == (None,):
                 raise ValueError(f"the sensor {key!r} has learned single numbers, so it cannot take channels")
 
-    def _detector(self, key: Key) -> MarkovDetector:
-        """The detector for a key, old or new, about to be changed."""
+    def _channels(self, key: Key) -> Channels:
+        return named_channels(self._models.get(key) or self.settings.model) if self._has_channels else ()
+
+    def _detector(self, key: Key, channels: Channels = ()) -> MarkovDetector:
+        """The detector for a key, old or new, about to be changed and given these channels."""
         detector = self._models.get(key)
         if detector is None:
-            detector = self._settings.new_detector()
+            detector = self.settings.new_detector(key, channels)
+        elif channels:
+            self.settings.widen(key, detector, channels)
         self._models.put(key, detector)
         return detector
 
     def _head(self) -> State:
-        return {"settings": self._settings.saved, "notes": self.notes, "has_channels": self._has_channels}
+        return {"settings": self.settings.saved, "notes": self.notes, "has_channels": self._has_channels}
 
     def _resume(self, store: Store, model: MarkovDetector | None, shared_by: int | None) -> None:
-        """Take up the store's settings and notes. Any settings that were asked for must be the same."""
+        """Take up the store's settings and notes. Any settings that were asked for then replace those."""
         if (data := store.get("fleet", _HEAD)) is None:
             return
         head = unpack(data)
-        saved = Settings.restore(head["settings"])
-        asked = Settings(saved.model if model is None else model, shared_by or saved.shared_by)
-        if differences := asked.differences(saved.model, saved.shared_by):
-            raise StateError(
-                f"{store.name}: the store was made with {differences}. Keep its settings, or use a new one"
-            )
-        self._settings = saved
+        self.settings = Settings.restore(head["settings"])
         self.notes = head["notes"]
         self._has_channels = head["has_channels"]
+        for change in self.configure(model, shared_by):
+            log.warning("%s: %s", store.name, change)
 
     def _state(self) -> State:
         self._require_open()
@@ -346,7 +407,8 @@ class Fleet(Saved):
     @classmethod
     def _restore(cls, state: State, **functions: Any) -> Self:
         settings = Settings.restore(state["settings"])
-        fleet = cls(settings.model, shared_by=settings.shared_by, max_in_memory=state["max_in_memory"])
+        fleet = cls(max_in_memory=state["max_in_memory"])
+        fleet.settings = settings
         fleet.notes = dict(state["notes"])
         fleet._has_channels = bool(state["has_channels"])
         for key, data in state["models"].items():

@@ -1,96 +1,196 @@
 """Giving each detector its rows of a table, on all cores."""
 
-from collections.abc import Callable, Hashable
+import functools
+import itertools
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 
+from online_markov._core.local_time import LocalTimes
+from online_markov.detect.batch import Batch
 from online_markov.detect.detector import MarkovDetector
-from online_markov.detect.verdict import Verdicts
+from online_markov.detect.values import column_names
+from online_markov.detect.verdict import VERDICT, Verdicts
+from online_markov.fleet.keys import Key, group
+from online_markov.fleet.settings import Channels, Settings
 
 # Handing the GIL to another thread costs as much as a few readings.
 _ROWS_WORTH_A_HANDOVER = 8
 # Starting a thread costs as much as a hundred readings.
 _ROWS_WORTH_THREADS = 500
 
-Job = tuple[MarkovDetector, np.ndarray]  # a detector, and the numbers of its rows
+
+class Job(NamedTuple):
+    """A detector's rows in a batch, and for each whether its machine is running."""
+
+    detector: MarkovDetector
+    batch: Batch
+    rows: np.ndarray
+    running: np.ndarray | None
 
 
 class Rows:
     """Checked readings and times, and the verdicts that detectors have given on them so far.
 
+    How a row is read depends on its sensor's kind and zone, so sensors with other settings get another batch.
+
     Parameters
     ----------
-    model
-        A detector with the fleet's settings. It does not change.
-    values
-        One number a row, or a frame, a dict of columns or a 2-D array of a machine's channels.
-    t, band
-        As for `MarkovDetector.update_many`.
+    settings
+        The fleet's.
+    keys, values, t, band, running
+        As for `Fleet.update_many`.
 
     Attributes
     ----------
     channels
-        The names of the columns, or None for one number a row.
+        The names of the columns. One number a row has none.
+    groups
+        Each key with the numbers of its rows.
     """
 
-    def __init__(self, model: MarkovDetector, values: Any, t: Any, band: bool) -> None:
-        self._batch = model.batch(values, t, band)
-        self.channels = None if None in self._batch.columns else tuple(self._batch.columns)
-        self._names = model.channels or tuple(self._batch.columns)
+    def __init__(self, settings: Settings, keys: Any, values: Any, t: Any, band: bool, running: Any) -> None:
+        if isinstance(values, np.ndarray) and values.ndim == 2:
+            values = dict(enumerate(values.T))
+        self._batches: dict[Key, Batch] = {}  # only where there are several
+        self._parts: list[tuple[Batch, np.ndarray]] = []  # each of those, with the numbers of its rows
+        if settings.rules.entries:
+            self._make_batches(settings, keys, values, t, band)
+        else:
+            self._make_batch(settings.common.model, keys, values, t, band)
+        self._length = sum(len(rows) for _, rows in self._parts) or len(self._batch)
+        self._running = None if running is None else np.asarray(running)
+        if self._running is not None and (self._running.dtype, self._running.shape) != (
+            bool,
+            (self._length,),
+        ):
+            raise ValueError(f"running must be True or False for each of the {self._length} rows")
+        self.channels: Channels = () if None in self._batch.columns else tuple(self._batch.columns)
+        self._names = settings.model.channels or tuple(self._batch.columns)
         if self.channels:  # so that columns which no detector can take are refused now
-            self._update(model.clone(), np.arange(0))
+            settings.model.clone().update_rows(self._batch, np.arange(0))
 
-    def __len__(self) -> int:
-        return len(self._batch)
-
-    def update(self, jobs: list[Job]) -> None:
-        """Have each detector judge and learn its rows."""
-        _share_out(self._update, jobs)
-        for detector, rows in jobs:
+    def update(self, detectors: list[tuple[Key, MarkovDetector, np.ndarray]]) -> None:
+        """Have each key's detector judge and learn its rows."""
+        jobs: list[Job] = []
+        for key, detector, rows in detectors:
+            running = None if self._running is None else self._running[rows]
+            places = self._places[rows] if self._parts else rows
+            jobs.append(Job(detector, self._batches.get(key, self._batch), places, running))
+        _share_out(jobs)
+        for detector, batch, places, _ in jobs:
             if detector.channels not in (self._names, ()):
-                self._renumber(detector.channels, rows)
+                self._renumber(detector.channels, batch, places)
 
     def verdicts(self) -> Verdicts:
         """The verdicts, in the order of the rows."""
-        return Verdicts(self._batch.records, self._names, self._batch.explanations)
+        if not self._parts:
+            return Verdicts(self._batch.records, self._names, self._batch.explanations)
+        records = np.zeros(self._length, VERDICT)
+        explanations = {}
+        for batch, rows in self._parts:
+            records[rows] = batch.records
+            explanations.update({int(rows[place]): why for place, why in batch.explanations.items()})
+        return Verdicts(records, self._names, explanations)
 
-    def _update(self, detector: MarkovDetector, rows: np.ndarray) -> None:
-        detector.update_rows(self._batch, rows)
+    def _make_batch(self, model: MarkovDetector, keys: Any, values: Any, t: Any, band: bool) -> None:
+        self._batch = model.batch(values, t, band)
+        self.groups = group(keys, len(self._batch))
 
-    def _renumber(self, channels: tuple[Hashable, ...], rows: np.ndarray) -> None:
+    def _make_batches(self, settings: Settings, keys: Any, values: Any, t: Any, band: bool) -> None:
+        names = tuple(column_names(values) or ())
+        columns = [values[name] for name in names] or [values]
+        length = len(columns[0])
+        self.groups = group(keys, length)
+        alike = by_model(settings, self.groups, settings.model.channels or names)
+        if len(alike) <= 1:
+            self._batch = next(iter(alike), settings.common.model).batch(values, t, band)
+            return
+        times = [] if t is None else list(t) if isinstance(t, LocalTimes) else [t]
+        if any(len(column) != length for column in columns + times):
+            raise ValueError(f"there are {length} keys, but the values or times have another length")
+        self._places = np.empty(length, int)  # of each row in its batch
+        for model, its in alike.items():
+            rows = np.concatenate([rows for _, rows in its])
+            taken = {name: _take(values[name], rows) for name in names} or _take(values, rows)
+            self._batch = model.batch(taken, _take(t, rows), band)
+            self._batches.update(dict.fromkeys((key for key, _ in its), self._batch))
+            self._parts.append((self._batch, rows))
+            self._places[rows] = np.arange(len(rows))
+
+    def _renumber(self, channels: tuple[Hashable, ...], batch: Batch, rows: np.ndarray) -> None:
         """Records name a channel by its place in their own detector, which may have met others first."""
         self._names = tuple(dict.fromkeys([*self._names, *channels]))
         places = np.array([self._names.index(name) for name in channels])
-        column = self._batch.records["channel"]
+        column = batch.records["channel"]
         column[rows] = places[column[rows]]
 
 
-def _share_out(update: Callable[[MarkovDetector, np.ndarray], None], jobs: list[Job]) -> None:
+def by_model(
+    settings: Settings, groups: list[tuple[Key, np.ndarray]], channels: Channels
+) -> dict[MarkovDetector, list[tuple[Key, np.ndarray]]]:
+    """Keys and their rows, under the blank detector that has their settings."""
+    alike = defaultdict(list)
+    for key, rows in groups:
+        alike[settings.profile(key, channels).model].append((key, rows))
+    return alike
+
+
+def _take(column: Any, rows: np.ndarray) -> Any:
+    """Some rows of a column, in the column's own type, which may carry a zone."""
+    if column is None:
+        return None
+    if isinstance(column, LocalTimes):
+        return LocalTimes(column.seconds[rows], column.offsets[rows])
+    if isinstance(column, Sequence):
+        return [column[row] for row in rows.tolist()]
+    return column.take(rows) if hasattr(column, "take") else column[rows]
+
+
+def _do(job: Job) -> None:
+    """Update a detector with its rows. It is muted for those in which its machine is not running."""
+    detector, batch, rows, running = job
+    if running is None or running.all():
+        return detector.update_rows(batch, rows)
+    flips = (np.flatnonzero(np.diff(running)) + 1).tolist()
+    for start, end in itertools.pairwise([0, *flips, len(rows)]):
+        if running[start]:
+            detector.update_rows(batch, rows[start:end])
+            continue
+        # A mute that was there already outlasts the stop.
+        resume = functools.partial(detector.mute, detector.muted_until) if detector.muted else detector.unmute
+        detector.mute()
+        detector.update_rows(batch, rows[start:end])
+        resume()
+
+
+def _share_out(jobs: list[Job]) -> None:
     """Do all of the jobs: on several threads where that pays."""
     long = []
-    for detector, rows in jobs:
-        if len(rows) < _ROWS_WORTH_A_HANDOVER:
-            update(detector, rows)
+    for job in jobs:
+        if len(job.rows) < _ROWS_WORTH_A_HANDOVER:
+            _do(job)
         else:
-            long.append((detector, rows))
-    long.sort(key=lambda job: len(job[1]))  # the longest is taken first, so that no core is left with it
+            long.append(job)
+    long.sort(key=lambda job: len(job.rows))  # the longest is taken first, so that no core is left with it
 
     def work() -> None:
         try:
             while True:
                 try:
-                    detector, rows = long.pop()
+                    job = long.pop()
                 except IndexError:
                     return
-                update(detector, rows)
+                _do(job)
         finally:
             long.clear()  # after an error or Ctrl-C, the other threads stop too
 
     others = min(numba.config.NUMBA_NUM_THREADS, len(long)) - 1  # type: ignore[attr-defined]
-    if others < 1 or sum(len(rows) for _, rows in long) < _ROWS_WORTH_THREADS:
+    if others < 1 or sum(len(job.rows) for job in long) < _ROWS_WORTH_THREADS:
         return work()
     with ThreadPoolExecutor(others) as pool:
         futures = [pool.submit(work) for _ in range(others)]

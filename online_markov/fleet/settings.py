@@ -1,48 +1,197 @@
-"""What a fleet's detectors are made from."""
+"""What a fleet's detectors are made from, and how they follow a change of it."""
 
 import functools
-from typing import Any, Self
+import numbers
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple, Self
 
 from online_markov import state
 from online_markov.detect.detector import MarkovDetector
+from online_markov.detect.settings import plain_limits
+from online_markov.fleet.keys import Key
+from online_markov.fleet.rules import BY_CHANNEL, Rule, Rules
+from online_markov.fleet.store import pack, unpack
+from online_markov.predictor.settings import plain_period
+
+Channels = tuple[Hashable, ...]
+
+FIXED = ("period", "on")  # what a detector has learned depends on these
+ADJUSTABLE = ("false_alarm_rate", *BY_CHANNEL, "timezone")
+_KEYS_KEPT = 2**17  # whose rules are remembered
+_PROFILES_KEPT = 2**10
+
+
+class Profile(NamedTuple):
+    """The settings that some sensors share: a detector that must learn nothing, and its `plain_settings`."""
+
+    model: MarkovDetector
+    named: dict[str, Any]
+
+
+class Change(NamedTuple):
+    """A setting that a detector was given anew. `restarted` is whether a channel had to start afresh."""
+
+    setting: str
+    before: str
+    after: str
+    restarted: bool = False
+
+    def describe(self, sensors: int) -> str:
+        """The change in words."""
+        whom = f"{sensors:,} sensors" if sensors > 1 else "1 sensor"
+        outcome = "Labels and numbers share no model, so it starts afresh"
+        outcome = outcome if self.restarted else "What was learned is kept"
+        return f"{self.setting} changed from {self.before} to {self.after} for {whom}. {outcome}."
 
 
 class Settings:
-    """A detector's settings, and the number of sensors that share its false-alarm budget."""
+    """The settings of each sensor in a fleet.
 
-    def __init__(self, model: MarkovDetector, shared_by: int) -> None:
+    Parameters
+    ----------
+    model
+        Gives the settings that no rule overrides.
+    shared_by
+        The number of sensors that share the false-alarm budget.
+    rules
+        The settings of particular sensors and channels.
+    """
+
+    def __init__(self, model: MarkovDetector, shared_by: int = 1, rules: Rules | None = None) -> None:
         if not isinstance(model, MarkovDetector):
             raise TypeError(f"the model must be a MarkovDetector, not {model!r}")
-        self.model, self.shared_by = model.clone(), int(shared_by)
-        self._each = model.clone({"false_alarm_rate": _share(model.false_alarm_rate, self.shared_by)})
+        if not isinstance(shared_by, numbers.Integral) or shared_by < 1:
+            raise ValueError(f"shared_by must be a whole number from 1, not {shared_by!r}")
+        self.model = model.clone()
+        self.shared_by = int(shared_by)
+        self.rules = rules or Rules()
+        self._matching = functools.lru_cache(_KEYS_KEPT)(self.rules.matching)
+        self._profile = functools.lru_cache(_PROFILES_KEPT)(self._make_profile)
+        self.common = self._profile((), ())
+        for place in range(len(self.rules.entries)):  # so that a bad value is refused now
+            self._profile((place,), ())
 
-    def new_detector(self) -> MarkovDetector:
-        return self._each.clone()
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Settings, (self.model, self.shared_by, self.rules)
 
-    def differences(self, saved: MarkovDetector, shared_by: int = 1) -> str:
-        """How a saved detector's settings depart from these, in words; empty if they do not."""
-        ours, theirs = self.named, saved._get_params() | {"shared_by": shared_by}
-        return "; ".join(f"{k}={theirs[k]!r}, not {ours[k]!r}" for k in ours if ours[k] != theirs[k])
+    def profile(self, key: Key, channels: Channels = ()) -> Profile:
+        """The settings of a sensor, or of a machine with these channels."""
+        if not self.rules.entries:
+            return self.common
+        channels = self.model.channels or channels
+        places = self._matching(key, bool(channels))
+        return self._profile(places, channels) if places else self.common
 
-    @functools.cached_property
-    def named(self) -> dict[str, Any]:
-        """Each setting as it reads after saving, which turns lists into tuples."""
-        return read_detector(self.saved["model"])._get_params() | {"shared_by": self.shared_by}
+    def values_of(self, setting: str) -> list[Any]:
+        """Every value that some sensor or channel may have for a setting."""
+        common = self.common.named[setting]
+        values = list(common.values()) if isinstance(common, dict) else [common]
+        return values + [rule.value for rule in self.rules.entries if rule.setting == setting]
+
+    def new_detector(self, key: Key = "", channels: Channels = ()) -> MarkovDetector:
+        """A detector that has learned nothing. It is never frozen, since it could then judge nothing."""
+        return self.profile(key, channels).model.clone()
+
+    def widen(self, key: Key, detector: MarkovDetector, channels: Channels) -> None:
+        """Give a machine the settings of the channels that it is about to gain."""
+        known = named_channels(detector)
+        if self.rules.entries and not set(known).issuperset(channels):
+            named = self.profile(key, tuple(dict.fromkeys([*known, *channels]))).named
+            for name in BY_CHANNEL:
+                setattr(detector, name, named[name])
 
     @functools.cached_property
     def saved(self) -> state.State:
-        return {"model": self.model.to_bytes(), "shared_by": self.shared_by}
+        """The settings as they are saved."""
+        return {"model": self.model.to_bytes(), "shared_by": self.shared_by, "rules": vars(self.rules)}
 
     @classmethod
     def restore(cls, saved: state.State) -> Self:
+        """The inverse of `saved`. Format 1 has no rules."""
         state.require(isinstance(saved["shared_by"], int) and saved["shared_by"] >= 1, "shared_by")
-        return cls(read_detector(saved["model"]), saved["shared_by"])
+        fields = dict(saved.get("rules", {}))
+        entries = tuple(Rule(*rule) for rule in fields.pop("entries", ()))
+        return cls(read_detector(saved["model"]), saved["shared_by"], Rules(entries, **fields))
+
+    def _make_profile(self, places: tuple[int, ...], channels: Channels) -> Profile:
+        named = plain_settings(self.model)
+        for rule in (self.rules.entries[place] for place in places):
+            if rule.channel is None or not channels:
+                named[rule.setting] = rule.value
+            elif chosen := list(filter(rule.fits_channel, channels)):
+                earlier = named[rule.setting]
+                rest = earlier if isinstance(earlier, dict) else dict.fromkeys(channels, earlier)
+                named[rule.setting] = rest | dict.fromkeys(chosen, rule.value)
+        frozen = named.pop("frozen")
+        named["false_alarm_rate"] = _share(named["false_alarm_rate"], self.shared_by)
+        model = MarkovDetector(**named)
+        return Profile(model, plain_settings(model) | {"frozen": frozen})
+
+
+def plain_settings(detector: MarkovDetector) -> dict[str, Any]:
+    """A detector's settings by name, as they read after saving."""
+    named = {name: getattr(detector, name) for name in (*ADJUSTABLE, *FIXED, "frozen")}
+    named["period"] = plain_period(detector.period)
+    named["limits"] = plain_limits(detector.limits)
+    named["timezone"] = getattr(detector.timezone, "key", detector.timezone)
+    return unpack(pack({name: dict(its) if isinstance(its, Mapping) else its for name, its in named.items()}))
+
+
+def named_channels(detector: MarkovDetector) -> Channels:
+    """A machine's channels. A detector of single numbers has none."""
+    return () if detector.channels == (None,) else detector.channels
+
+
+def differences(old: dict[str, Any], new: dict[str, Any], where: str) -> dict[str, Any]:
+    """The new settings that are not the old ones. Raises `StateError` if one cannot change."""
+    for name in FIXED:
+        if old[name] != new[name]:
+            raise state.StateError(
+                f"{where} has learned with {name}={old[name]!r}, which cannot change to {new[name]!r}. "
+                "Keep that setting, or start afresh"
+            )
+    return {name: value for name, value in new.items() if value != old[name]}
+
+
+def adjust(detector: MarkovDetector, settings: dict[str, Any]) -> list[Change]:
+    """Give a detector some settings, and return those that are new to it. It freezes only if it is ready."""
+    before = plain_settings(detector)
+    had_labels = _of_labels(detector)
+    changes = []
+    for name, value in settings.items():
+        if value != before[name] and (name != "frozen" or detector.ready or not value):
+            setattr(detector, name, value)
+            restarted = name == "kind" and _of_labels(detector) != had_labels
+            changes.append(Change(name, *_contrast(before[name], value), restarted))
+    return changes
 
 
 def read_detector(data: bytes) -> MarkovDetector:
+    """The detector that was saved as these bytes."""
     detector = state.from_bytes(data)
     state.require(isinstance(detector, MarkovDetector), "kind of model")
     return detector
+
+
+def _of_labels(detector: MarkovDetector) -> list[bool]:
+    return [kind == "state" for kind in detector.kinds.values()]
+
+
+def _contrast(before: Any, after: Any) -> list[str]:
+    """Two values of a setting as text, less the channels in which they agree."""
+    alike = {
+        channel
+        for value, other in ((before, after), (after, before))
+        if isinstance(value, dict)
+        for channel, its in value.items()
+        if its == (other.get(channel) if isinstance(other, dict) else other)
+    }
+    return [
+        repr(
+            {name: its for name, its in value.items() if name not in alike} if type(value) is dict else value
+        )
+        for value in (before, after)
+    ]
 
 
 def _share(rate: Any, sensors: int) -> Any:

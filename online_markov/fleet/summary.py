@@ -3,21 +3,15 @@
 from typing import Any
 
 from online_markov.detect.detector import MarkovDetector
-from online_markov.detect.settings import plain_limits
-from online_markov.predictor.settings import plain_period
-
-_SETTINGS = ("false_alarm_rate", "direction", "min_deviation", "kind", "frozen")
+from online_markov.fleet.settings import plain_settings
 
 
 def summarise(detector: MarkovDetector) -> dict[str, Any]:
     """A detector's counts, mute and settings. `open` is its open incident's number, reason and start."""
     counts = detector.counts
     latest = detector.incidents[-1] if counts["incidents"] else None
-    settings = {name: getattr(detector, name) for name in _SETTINGS} | {
-        "limits": plain_limits(detector.limits),
-        "timezone": detector.timezone and str(detector.timezone),
-        "period": plain_period(detector.period),
-    }
+    settings = plain_settings(detector)
+    del settings["on"]
     return {
         "readings": counts["readings"],
         "missing": counts["missing"],

@@ -1,6 +1,7 @@
 """What the readers share. It imports nothing heavy, so that `--help` is quick."""
 
 import reprlib
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ LONGEST_LINE = 2**20  # characters
 MOST_COLUMNS = 10_000
 LONGEST_KEY = 1_000  # characters
 NOT_NUMBERS = "values that are not numbers, taken as missing"
+MISFITS = "values skipped for not fitting their kind"
 
 # What loggers, dashboards and spreadsheets write where there is no reading, in lower case.
 MISSING_WORDS = frozenset(
@@ -19,6 +21,11 @@ _brief = reprlib.Repr()
 _brief.maxstring = 70
 _brief.maxlist = 30
 show = _brief.repr  # a user's text in a message: short, and with control codes escaped
+
+
+def fold(name: str) -> str:
+    """A column's name, as it is compared."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 class InputError(ValueError):
@@ -60,9 +67,10 @@ class Tally:
         """Add `count` to the count of `what`. The first line and text given are kept as its example."""
         if count:
             self.counts[what] += int(count)
-            if line is not None:
+            if line is not None or text is not None:
+                place = "" if line is None else f" on line {line}"
                 quoted = "" if text is None else f": {show(text)}"
-                self._examples.setdefault(what, f" (first on line {line}{quoted})")
+                self._examples.setdefault(what, f" (first{place}{quoted})")
 
     def lines(self) -> list[str]:
         """One line for each count."""

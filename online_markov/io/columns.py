@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from online_markov.io.base import InputError, ReadOptions, show
-from online_markov.io.header import COUNTER_NAME, NUMBERS, TIME_NAME, fold, kind
+from online_markov.io.base import InputError, ReadOptions, fold, show
+from online_markov.io.header import COUNTER_NAME, NUMBERS, TIME_NAME, kind
 from online_markov.io.sample import Sample
 from online_markov.io.time_columns import find_time
 

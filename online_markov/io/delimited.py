@@ -11,8 +11,8 @@ import numpy as np
 import polars as pl
 
 from online_markov.io import header
-from online_markov.io.base import LONGEST_LINE, InputError, ReadOptions, Tally, show
-from online_markov.io.header import Row, fold, kind
+from online_markov.io.base import LONGEST_LINE, InputError, ReadOptions, Tally, fold, show
+from online_markov.io.header import Row, kind
 from online_markov.io.layout import Layout, Lines
 from online_markov.io.ragged import Alignment
 from online_markov.io.source import Block, Source

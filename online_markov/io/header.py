@@ -1,12 +1,11 @@
 """Where the readings start among a log's first rows, and which row above them names the columns."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from itertools import groupby
 from typing import Literal
 
-from online_markov.io.base import MISSING_WORDS
+from online_markov.io.base import MISSING_WORDS, fold
 from online_markov.io.units import UNIT
 
 Kind = Literal["blank", "number", "quantity", "epoch", "date", "clock", "text"]
@@ -50,11 +49,6 @@ def kind(cell: str) -> Kind:
         return "blank"
     match = _KINDS.fullmatch(cell[:_LONGEST_CELL].lstrip("'=").strip('"'))
     return match.lastgroup if match else "text"  # type: ignore[return-value]
-
-
-def fold(name: str) -> str:
-    """A column's name, as it is compared."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def figures(row: Row) -> int:

@@ -6,8 +6,8 @@ import shlex
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from online_markov.io.base import InputError, show
-from online_markov.io.header import NUMBERS, Kind, fold, kind
+from online_markov.io.base import InputError, fold, show
+from online_markov.io.header import NUMBERS, Kind, kind
 from online_markov.io.table import Table
 
 _JUDGED = 200  # different cells by which a column's kind is judged

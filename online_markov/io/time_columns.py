@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from online_markov.io import clocks
-from online_markov.io.header import NUMBERS, TIME_NAME, fold
+from online_markov.io.base import fold
+from online_markov.io.header import NUMBERS, TIME_NAME
 from online_markov.io.sample import Sample
 from online_markov.io.times import as_floats
 

@@ -10,9 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from online_markov.fleet.fleet import Fleet
-from online_markov.io.base import InputError, show
+from online_markov.io.base import InputError, fold, show
 from online_markov.io.batch import Batch
-from online_markov.io.header import fold
 
 
 def note_columns(fleet: Fleet, value_names: Sequence[str], machines: bool = False) -> None:

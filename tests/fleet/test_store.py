@@ -128,13 +128,10 @@ def test_an_emptied_store_is_refused(path):
     assert path.read_bytes() == b""
 
 
-def test_settings_must_be_the_saved_ones(tmp_path):
-    path, model = tmp_path / "fleet.db", MarkovDetector(false_alarm_rate=1e-3, on=["v"])
+def test_a_store_keeps_its_settings(tmp_path):
+    path = tmp_path / "fleet.db"
+    model = MarkovDetector(false_alarm_rate=1e-3, on=["v"])
     Fleet(model, path, shared_by=5).close()
-    with pytest.raises(StateError, match=r"made with false_alarm_rate=0\.001, not 0\.0001"):
-        Fleet(MarkovDetector(on=["v"]), path)
-    with pytest.raises(StateError, match="made with shared_by=5, not 6"):
-        Fleet(store=path, shared_by=6)
     for asked in None, model:
         with Fleet(asked, path) as fleet:
             assert (fleet.model.false_alarm_rate, fleet.shared_by) == (1e-3, 5)

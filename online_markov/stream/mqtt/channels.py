@@ -2,8 +2,8 @@
 
 import fnmatch
 
-from online_markov.io.base import ReadOptions
-from online_markov.io.header import COUNTER_NAME, TIME_NAME, fold
+from online_markov.io.base import ReadOptions, fold
+from online_markov.io.header import COUNTER_NAME, TIME_NAME
 
 
 def is_machine(options: ReadOptions) -> bool:

@@ -4,8 +4,8 @@ import json
 import re
 from typing import Any, NamedTuple
 
-from online_markov.io.base import ReadOptions, show
-from online_markov.io.header import TIME_NAME, fold
+from online_markov.io.base import ReadOptions, fold, show
+from online_markov.io.header import TIME_NAME
 from online_markov.stream.mqtt.channels import is_machine, is_named
 
 _DEEPEST = 20  # levels of nesting that are looked into
