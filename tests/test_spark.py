@@ -99,8 +99,8 @@ def test_a_killed_stream_resumes_with_the_rows_of_one_process(spark, feed, tmp_p
     assert_frame_equal(got, wanted, check_exact=True, check_column_order=False)
 
     add_files(tmp_path, [table(*feed)[-1]])
-    with pytest.raises(Exception, match="the checkpoint was made with direction='both', not 'up'"):
-        spark_job.stream(spark, tmp_path, model=MarkovDetector(direction="up"))
+    with pytest.raises(Exception, match="the checkpoint has learned with period='auto', which cannot change"):
+        spark_job.stream(spark, tmp_path, model=MarkovDetector(period=24))
 
 
 def test_a_batch_gives_the_rows_of_one_process(spark, feed, tmp_path):
@@ -166,6 +166,60 @@ def test_a_list_of_columns_is_one_machine_for_each_key(spark, tmp_path, streamin
     for name in "score", "alarm", "channel":
         np.testing.assert_array_equal(got[name].to_numpy(), getattr(wanted, name))
     assert got.select("alarm", "channel", "y").row(1_900) == (True, "y", columns["y"][1_900])
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_kinds_and_zones_give_the_verdicts_of_one_detector(spark, tmp_path, streaming):
+    count = 600
+    clock_times = np.datetime64("2024-03-31T01:00", "us") + np.timedelta64(1, "m") * np.arange(-300, 300)
+    clock_times[360:] += np.timedelta64(1, "h")  # the clocks go forward
+    columns = {
+        "vane": np.random.default_rng(0).normal(0, 5, count) % 360,
+        "mode": ["RUN", "RUN", "IDLE"] * 200,
+    }
+    columns["mode"][10] = None
+    columns["mode"][500] = "TRIP"
+    columns["vane"][20] = 999
+    rows = pl.DataFrame({"sensor": ["a"] * count, "t": clock_times, **columns})
+    add_files(tmp_path, rows.iter_slices(400))
+    model = MarkovDetector(kind={"vane": "angle", "mode": "state"}, timezone="Europe/Berlin")
+    options = {"value": ["vane", "mode"], "model": model}
+    if streaming:
+        spark_job.stream(
+            spark, tmp_path, "sensor string, t timestamp_ntz, vane double, mode string", **options
+        )
+        got = collect(spark.read.parquet(str(tmp_path / "out")), "t")
+    else:
+        df = spark.read.parquet(str(tmp_path / "in"))
+        got = collect(online_markov.spark.score(df, **options), "t")
+        alone = collect(online_markov.spark.score(df, value="vane", model=MarkovDetector(kind="angle")), "t")
+        assert alone["skipped"].to_list() == [None] * 20 + ["bad value"] + [None] * (count - 21)
+        with pytest.raises(ValueError, match="kind names 'mode'"):
+            online_markov.spark.score(df, value=["vane"], model=model)
+    columns["vane"][20] = np.nan
+    wanted = model.update_many(columns, clock_times)
+    for name in "score", "alarm", "reason":
+        np.testing.assert_array_equal(got[name].to_numpy(), getattr(wanted, name))
+    assert got.select("alarm", "mode").row(500) == (True, "TRIP")
+    assert np.flatnonzero(got["bad_values"]).tolist() == [20]
+
+
+def test_a_stream_restarts_with_new_limits_and_keeps_what_it_learned(spark, tmp_path):
+    rows = table(["a"] * 300, np.random.default_rng(0).normal(size=300), T + np.arange(300.0))
+    for part, limits in (rows[:200], None), (rows[200:], (50, None)):
+        add_files(tmp_path, [part])
+        spark_job.stream(spark, tmp_path, model=MarkovDetector(limits=limits))
+    got = collect(spark.read.parquet(str(tmp_path / "out")), "t")
+    assert got.select("ready", "reason").row(200) == (True, "beyond limit")
+
+
+def test_json_messages_may_have_labels_and_local_times(spark):
+    messages = ['{"sensor": "a", "time": "2024-07-01 12:00", "value": "RUN"}']
+    messages += ['{"sensor": "a", "time": "2024-07-01T12:00Z", "value": null}']
+    df = spark.createDataFrame([(text,) for text in messages], "value string")
+    got = collect(online_markov.spark.parse_json(df, labels="value", timezone="Asia/Tokyo"), "time")
+    hours = got["time"].dt.convert_time_zone("UTC").dt.hour()
+    assert got.select(hours, "value", "problem").rows() == [(3, "RUN", None), (12, None, None)]
 
 
 def test_json_messages_are_read_or_say_why_not(spark):

@@ -6,8 +6,6 @@ from typing import TYPE_CHECKING
 
 import click
 
-from online_markov.cli.options import Settings
-
 if TYPE_CHECKING:
     from online_markov.detect.verdict import Verdict
 
@@ -20,7 +18,8 @@ def demo() -> None:
     """Score a real feed that comes with River, and show what stands out."""
     import numpy as np
 
-    from online_markov.cli import running
+    from online_markov.cli import running  # noqa: F401 (it says when compiling begins)
+    from online_markov.detect.detector import MarkovDetector
     from online_markov.io.log import Log
 
     # By its path, because importing river.datasets takes longer than all the rest.
@@ -29,9 +28,7 @@ def demo() -> None:
         Log(str(path)) as log,
     ):
         (feed,) = (batch for batch in log if len(batch))
-    verdicts = running.open_fleet(Settings({"false_alarm_rate": "1/30d"})).update_many(
-        feed.keys, feed.values, feed.times, band=True
-    )
+    verdicts = MarkovDetector("1/30d").update_many(feed.values, feed.times, band=True)
 
     severity, oddest = -verdicts.p_value, []
     for _ in range(_ODDEST):

@@ -161,8 +161,15 @@ def _table(rows: list[dict[str, Any]]) -> str:
 
 
 def _state(row: dict[str, Any]) -> str:
+    baseline = {None: "", "fits": " (frozen)", "no longer fits": " (its frozen baseline no longer fits)"}
+    return _condition(row) + baseline[row["baseline"]]
+
+
+def _condition(row: dict[str, Any]) -> str:
     if row["muted"]:
         return f"muted until {_short(row['muted_until'])}" if row["muted_until"] else "muted"
+    if row["stopped"]:
+        return "stopped"
     if row["incident"]:
         since = f" since {_short(row['since'])}" if row["since"] else ""
         return f"incident {row['incident']}: {row['reason']}{since}"

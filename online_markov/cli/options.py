@@ -4,12 +4,13 @@ import codecs
 import dataclasses
 import functools
 import math
+import os
 from collections.abc import Callable
 from typing import Any
 
 import click
 
-from online_markov.io.base import ReadOptions
+from online_markov.io.base import ReadOptions, show
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
@@ -27,7 +28,9 @@ def _bundle(argument: str, build: Callable[..., Any], options: dict[str, dict[st
 
         wrapped: Command = bundled
         for name, settings in reversed(options.items()):
-            wrapped = click.option("--" + name.replace("_", "-"), **settings)(wrapped)
+            flag = "--" + name.replace("_", "-")
+            flag += f"/--no-{name}" if settings.get("is_flag") else ""
+            wrapped = click.option(flag, **settings)(wrapped)
         return wrapped
 
     return decorate
@@ -68,6 +71,29 @@ def _silence(text: str) -> float | None:
     return None if text == "auto" else math.inf if text == "never" else duration(text)
 
 
+def parse_limits(text: str) -> tuple[float | None, ...] | None:
+    """LOW:HIGH as a pair, with None for an end that is left out. "none" gives None."""
+    if text == "none":
+        return None
+    try:
+        low, high = (float(end) if end.strip() else None for end in text.split(":"))
+    except ValueError:
+        raise ValueError(f"limits must be LOW:HIGH, as in 0:100 or :100, not {show(text)}") from None
+    return low, high
+
+
+def _by_column(parse: Callable[[str], Any], metavar: str, text: str) -> dict[str, Any]:
+    """An option that may be repeated, each time for all columns or for those that its COL matches."""
+
+    def split(given: str) -> tuple[str | None, Any]:
+        column, equals, value = given.rpartition("=")
+        if equals and not column:
+            raise ValueError("there is no column before the =")
+        return column or None, parse(value)
+
+    return {"type": split, "multiple": True, "metavar": f"[COL=]{metavar}", "help": text}
+
+
 def _column(text: str, metavar: str = "COL") -> dict[str, Any]:
     return {"multiple": True, "metavar": metavar, "help": text}
 
@@ -87,6 +113,7 @@ _READING: dict[str, dict[str, Any]] = {
     "decimal": {"type": click.Choice([".", ","]), "help": "The decimal mark."},
     "delimiter": {"type": _delimiter, "metavar": "C", "help": "A character, 'tab' or 'space'."},
     "encoding": {"type": _encoding, "metavar": "NAME", "help": "Such as cp1251."},
+    "only_when": {"metavar": "COL", "help": "A running flag. While it is 0, nothing alarms or is learned."},
     "sheet": {"metavar": "NAME", "help": "The sheet of a workbook, if several have readings."},
     "max_sensors": {
         "type": click.IntRange(1),
@@ -103,6 +130,7 @@ _MESSAGES = {
     "time_format": _READING["time_format"],
     "missing": _READING["missing"],
     "decimal": _READING["decimal"],
+    "only_when": _READING["only_when"] | {"metavar": "PATH"},
     "max_sensors": _READING["max_sensors"]
     | {"help": f"Skip the sensors past this many.  [default: {ReadOptions.max_sensors}]"},
 }
@@ -114,14 +142,69 @@ message_options = _bundle("reading", ReadOptions, _MESSAGES)
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    """The detector options that were given. `running.open_fleet` takes them."""
+    """The detector options that were given, with those in the file of `--config`.
+
+    Attributes
+    ----------
+    detector
+        The settings for all sensors, by name.
+    rules
+        Those for only some, each as the fields of a `Rule`.
+    reading
+        The file's options for reading.
+    given
+        With a file, the options without it.
+    """
 
     detector: dict[str, Any]
     shared_by: int | None = None
+    rules: tuple[tuple[str, Any, str, str | None], ...] = ()
+    baseline: str | None = None
+    config: str | None = None
+    reading: dict[str, Any] = dataclasses.field(default_factory=dict)
+    given: "Settings | None" = None
+
+    def complete(self, reading: ReadOptions) -> ReadOptions:
+        """The options for reading, with the file's for those that were not given."""
+        lacking = {name: value for name, value in self.reading.items() if not getattr(reading, name)}
+        return dataclasses.replace(reading, **lacking)
+
+    def as_options(self) -> list[str]:
+        """Each as it would be given, with no folder in a file's name."""
+        given = self.given or self
+        files = {"baseline": given.baseline, "config": given.config}
+        named = [(name, "", value) for name, value in given.detector.items()]
+        named += [(name, f"{column}=", value) for name, value, _, column in given.rules]
+        named += [("shared_by", "", given.shared_by)] if given.shared_by else []
+        named += [(name, "", os.path.basename(path)) for name, path in files.items() if path]
+        return [_as_option(*each) for each in named]
 
 
-def _settings(shared_by: int | None = None, **detector: Any) -> Settings:
-    return Settings({name: None if value == "none" else value for name, value in detector.items()}, shared_by)
+def _as_option(name: str, prefix: str, value: Any) -> str:
+    if isinstance(value, bool):
+        return f"--{name}" if value else f"--no-{name}"
+    if isinstance(value, tuple):
+        value = ":".join("" if end is None else str(end) for end in value)
+    return f"--{name.replace('_', '-')} {prefix}{'none' if value is None else value}"
+
+
+def _settings(
+    shared_by: int | None = None, baseline: str | None = None, config: str | None = None, **options: Any
+) -> Settings:
+    detector = {}
+    rules = []
+    for name, given in options.items():
+        for column, value in given if isinstance(given, tuple) else [(None, given)]:
+            if column:
+                rules.append((name, value, "*", column))
+            else:
+                detector[name] = None if value == "none" else value
+    settings = Settings(detector, shared_by, tuple(rules), baseline, config)
+    if config is None:
+        return settings
+    from online_markov.cli.config import with_config
+
+    return with_config(settings)
 
 
 # Passes `settings`, a Settings.
@@ -139,20 +222,23 @@ detector_options = _bundle(
             "metavar": "N",
             "help": "Make that rate a budget for N sensors together.",
         },
-        "direction": {
-            "type": click.Choice(["both", "up", "down"]),
-            "help": "Which departures raise an alarm.  [default: both]",
-        },
-        "min_deviation": {
-            "type": float,
-            "metavar": "X",
-            "help": "No alarm for a smaller departure, in the sensor's units.",
-        },
+        "direction": _by_column(str, "WAY", "Which departures alarm: both, up or down.  [default: both]"),
+        "min_deviation": _by_column(float, "X", "No alarm for a smaller departure, in the sensor's units."),
+        "kind": _by_column(str, "KIND", "level, counter, angle, or state for labels.  [default: auto]"),
+        "limits": _by_column(parse_limits, "LOW:HIGH", "Always alarm outside these. Either may be left out."),
+        "timezone": {"metavar": "ZONE", "help": "Of the calendar, and of times with no zone: Europe/Berlin."},
         "period": {
             "type": _number_or_text,
             "metavar": "P",
             "help": "A count of readings, a duration such as 1d, or 'none'.  [default: auto]",
         },
+        "baseline": {
+            "type": click.Path(exists=True),
+            "metavar": "FILE",
+            "help": "Learn this known-good log first, and write no rows for it.",
+        },
+        "frozen": {"is_flag": True, "default": None, "help": "Judge, and learn no more. A state keeps this."},
+        "config": {"metavar": "FILE.toml", "help": "These settings, with sections that match sensors."},
     },
 )
 

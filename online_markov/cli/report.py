@@ -1,6 +1,7 @@
 """`online-markov report`."""
 
 import contextlib
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from online_markov.io.log import Log
     from online_markov.plot.report.chance import Rules
     from online_markov.plot.report.page import About
+    from online_markov.stream.scoring import Scorer
 
 
 @click.command()
@@ -29,7 +31,13 @@ if TYPE_CHECKING:
 )
 @options.reading_options
 @options.detector_options
-def report(file: str, out: Path, reading: ReadOptions, settings: options.Settings) -> None:
+@click.option(
+    "--state",
+    type=click.Path(exists=True, dir_okay=False),
+    metavar="PATH",
+    help="Go on from what this state has learned. It is not changed.",
+)
+def report(file: str, out: Path, reading: ReadOptions, settings: options.Settings, state: str | None) -> None:
     """Score a log, and write a page of its readings and alarms.
 
     The page is one file that opens in any browser, with no network. FILE and the options are those of
@@ -52,22 +60,35 @@ def report(file: str, out: Path, reading: ReadOptions, settings: options.Setting
 
     from online_markov.cli import running
     from online_markov.density.estimator import TransitionDensity
-    from online_markov.io.log import Log
     from online_markov.plot.report.page import render
     from online_markov.plot.report.recording import Recording
     from online_markov.state import write_atomically
     from online_markov.stream.scoring import Scorer
 
-    with Log(file, reading) as log, running.open_fleet(settings) as fleet, Recording(log.timed) as recording:
-        running.require_fit(log, fleet)
-        scorer = Scorer(fleet, recording, band=True)
+    with (
+        running.open_log(file, reading, settings, state, read_only=True) as (log, fleet),
+        Recording(log.timed) as recording,
+    ):
+        scorer = Scorer(
+            fleet, recording, value_names=running.value_names(log, reading), band=True, every=math.inf
+        )
+        scorer.prepare_for(log)
         with contextlib.closing(running.batches(log)) as batches:
             scorer.run(batches)
         running.summarise(log, scorer)
+        if scorer.replays and not scorer.readings:
+            raise InputError(
+                f"{state} has already read all of {log.name}. To see that log, leave out --state"
+            )
         if scorer.readings == scorer.missing:
             raise InputError(f"{log.name}: there are no readings in it")
         recording.finish()
-        page = render(recording, lambda key: _rules(fleet[key]), _about(log, settings), TransitionDensity)
+        page = render(
+            recording,
+            lambda key: _rules(fleet[scorer.stored_key(key)]),
+            _about(log, settings, state, scorer),
+            TransitionDensity,
+        )
         write_atomically(out, page)
     say(f"Wrote {click.format_filename(out)}. Open it in a browser.")
 
@@ -89,16 +110,17 @@ def _rules(detector: "MarkovDetector") -> "Rules":
     return Rules(detector.threshold, detector.direction, detector.min_deviation)  # type: ignore[arg-type]
 
 
-def _about(log: "Log", settings: options.Settings) -> "About":
+def _about(log: "Log", settings: options.Settings, state: str | None, scorer: "Scorer") -> "About":
     """What the page says of the log and the options. A page gets passed on, so it names no folder."""
     from online_markov.plot.report.page import About
 
     title = Path(log.name).name
-    given = settings.detector | ({"shared_by": settings.shared_by} if settings.shared_by else {})
-    chosen = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in given.items())
+    chosen = " ".join([*settings.as_options(), *([f"--state {Path(state).name}"] if state else [])])
     notes = [
         title + log.describe().removeprefix(log.name),
         *log.tally.lines(),
+        *([f"rows left out, as the state had read them: {scorer.replays:,}"] if scorer.replays else []),
+        *scorer.baselines.findings(),
         f"online-markov report, with {chosen or 'the default settings'}",
     ]
     lone_name = "" if log.keyed else log.value_names[0] or "Readings"

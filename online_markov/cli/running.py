@@ -1,18 +1,23 @@
 """What the commands do alike once they run. It loads numba, so commands import it only then."""
 
 import contextlib
+import os
 import sys
-from collections.abc import Generator
+import tempfile
+from collections.abc import Generator, Iterator, Sequence
 from typing import Protocol
 
 import click
 from numba.core import event
 
+from online_markov.cli import configuring
+from online_markov.cli.baseline import learn_baseline
 from online_markov.cli.errors import say
 from online_markov.cli.options import Settings
-from online_markov.detect.detector import MarkovDetector
 from online_markov.fleet.fleet import Fleet
-from online_markov.io.base import InputError, Tally, show
+from online_markov.fleet.settings import Settings as FleetSettings
+from online_markov.fleet.store import Store
+from online_markov.io.base import InputError, ReadOptions, Tally, show
 from online_markov.io.batch import Batch
 from online_markov.io.log import Log
 from online_markov.stream.scoring import Scorer
@@ -22,9 +27,6 @@ from online_markov.stream.stored_keys import note_columns
 class Feed(Protocol):
     """What a log and a broker's messages both tell of themselves."""
 
-    name: str
-    timed: bool
-    value_names: list[str]
     tally: Tally
 
     @property
@@ -46,13 +48,55 @@ class _CompileNotice(event.Listener):
 event.register("numba:compile", _CompileNotice())  # code that is loaded from the cache raises no such event
 
 
-def open_fleet(settings: Settings, state: str | None = None) -> Fleet:
-    """A fleet to use in a `with` block. If no detector option was given, a state keeps its own."""
-    try:
-        model = MarkovDetector(**settings.detector)
-    except (TypeError, ValueError) as error:
-        raise click.UsageError(str(error)) from None
-    return Fleet(model if settings.detector else None, state, shared_by=settings.shared_by)
+@contextlib.contextmanager
+def open_log(
+    file: str, reading: ReadOptions, settings: Settings, state: str | None = None, read_only: bool = False
+) -> Iterator[tuple[Log, Fleet]]:
+    """A log, and a fleet that has its settings and its baseline. `read_only` works on a copy of the state."""
+    with contextlib.ExitStack() as stack:
+        # An old state says which columns hold labels. A new one is not made until the log is known to open.
+        fleet = None
+        if state and (read_only or os.path.exists(state)):
+            fleet = stack.enter_context(_copy_of(state) if read_only else Fleet(store=state))
+        wanted = configuring.combine(settings, fleet.settings if fleet else None)
+        require_something_to_freeze(settings, fleet)
+        reading = configuring.with_states(settings.complete(reading), wanted)
+        log = stack.enter_context(Log(file, reading))
+        settings = configuring.with_columns(settings, log.value_columns, log.name)
+        _require_fit(log, wanted)
+        fleet = fleet or stack.enter_context(Fleet(store=state))
+        note_columns(fleet, log.value_names, machines=bool(log.channels))
+        columns = [] if log.channels else list(log.value_columns.values())
+        for change in configuring.configure(fleet, settings, columns):
+            say(change)
+        if settings.baseline:
+            learn_baseline(settings.baseline, reading, fleet, value_names(log, reading), log)
+        yield log, fleet
+        for sentence in configuring.unused(fleet, settings):
+            say(sentence)
+
+
+def require_something_to_freeze(settings: Settings, fleet: Fleet | None) -> None:
+    """Refuse `--frozen` if nothing would have been learned."""
+    if settings.detector.get("frozen") and not settings.baseline and not (fleet and len(fleet)):
+        raise click.UsageError("--frozen needs a --baseline, or a --state that has learned")
+
+
+def value_names(log: Log, reading: ReadOptions) -> Sequence[str]:
+    """The names of a log's columns of readings. With no header, they are the positions in the options."""
+    return log.value_names if any(log.value_names) else reading.value
+
+
+@contextlib.contextmanager
+def _copy_of(state: str) -> Iterator[Fleet]:
+    """A state's last checkpoint, in a temporary store. Its owner may be running."""
+    with tempfile.TemporaryDirectory() as folder:
+        copy = os.path.join(folder, os.path.basename(state))
+        with contextlib.closing(Store(state, read_only=True)) as store:
+            store.copy_to(copy)
+        with Fleet(store=copy) as fleet:
+            fleet.store = state  # for messages
+            yield fleet
 
 
 def warm_up() -> None:
@@ -60,18 +104,18 @@ def warm_up() -> None:
     Fleet().update_many([""], [0.0])
 
 
-def require_fit(log: Feed, fleet: Fleet, channels: tuple[str, ...] = ()) -> None:
-    """Refuse a log that this fleet cannot score rightly. `channels` are those of its machines, if any."""
-    if not log.timed and isinstance(rate := fleet.model.false_alarm_rate, str):
-        raise InputError(
-            f"{log.name}: the false-alarm rate {rate} needs times. Name their column with --time"
-        )
-    if channels:
+def _require_fit(log: Log, settings: FleetSettings) -> None:
+    """Refuse a log that these settings cannot score rightly."""
+    for rate in settings.values_of("false_alarm_rate"):
+        if not log.timed and isinstance(rate, str):
+            raise InputError(
+                f"{log.name}: the false-alarm rate {rate} needs times. Name their column with --time"
+            )
+    if log.channels:
         try:
-            fleet.model.update_many(dict.fromkeys(channels, ()), t=())
+            settings.new_detector().update_many(dict.fromkeys(log.channels, ()), t=())
         except ValueError as error:
             raise InputError(f"{log.name}: --channels cannot be one machine: {error}") from None
-    note_columns(fleet, log.value_names, machines=bool(channels))
 
 
 def batches(log: Log, progress: bool = True) -> Generator[Batch, None, None]:
@@ -91,7 +135,7 @@ def batches(log: Log, progress: bool = True) -> Generator[Batch, None, None]:
 
 def summarise(log: Feed, scorer: Scorer) -> None:
     """End stderr with the counts."""
-    for line in log.tally.lines():
+    for line in log.tally.lines() + scorer.baselines.findings():
         say(line)
     if warming := [activity.name for activity in scorer.tracker.warming_up()]:
         who = f"{len(warming):,} sensors are" if len(warming) > 1 else f"{show(warming[0])} is"

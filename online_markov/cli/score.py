@@ -6,8 +6,8 @@ import sys
 import click
 
 from online_markov.cli import options
-from online_markov.cli.errors import ALARMED, gentle_stop
-from online_markov.io.base import NOT_NUMBERS, InputError, ReadOptions
+from online_markov.cli.errors import ALARMED, gentle_stop, say
+from online_markov.io.base import MISFITS, NOT_NUMBERS, InputError, ReadOptions
 
 
 @click.command()
@@ -42,6 +42,8 @@ def score(
       online-markov score boiler.csv > scored.csv
       online-markov score plant.csv --value temp --value flow --alarms-only
       online-markov score pump.csv --channels '*' --exclude setpoint
+      online-markov score pump.csv --channels '*' --kind mode=state --limits temp=0:90 --only-when run
+      online-markov score today.csv --baseline good.csv --frozen
       online-markov score export.csv --key device --time Date --time Time --missing -9999
       online-markov score today.csv --state plant.state --false-alarm-rate 1/30d
       tail -F -n +1 feed.jsonl | online-markov score - --format jsonl
@@ -50,7 +52,6 @@ def score(
     130 or 143 stopped by a signal; 141 stdout was closed.
     """
     from online_markov.cli import running
-    from online_markov.io.log import Log
     from online_markov.io.rows import RowWriter
     from online_markov.stream.gaps import GapTracker
     from online_markov.stream.output import EventWriter
@@ -60,14 +61,13 @@ def score(
         raise click.UsageError("--silent-after needs --events, since a gap has no row of its own")
     if file == "-":
         running.warm_up()
-    with Log(file, reading) as log, running.open_fleet(settings, state) as fleet:
-        running.require_fit(log, fleet, log.channels)
-        # In a file with no header, columns go by the positions that the options gave.
-        names = log.value_names if any(log.value_names) else reading.value
+    with running.open_log(file, reading, settings, state) as (log, fleet):
+        names = running.value_names(log, reading)
+        notice = say if log.live else None  # a file's notices come with the counts at its end
         if events:
             changes = EventWriter(sys.stdout.buffer, form, utc=log.utc)
-            tracker = GapTracker(fleet, changes, silent_after, log.live)
-            scorer = Scorer(fleet, changes, value_names=names, tracker=tracker)
+            tracker = GapTracker(fleet, changes, silent_after, log.live, log.utc)
+            scorer = Scorer(fleet, changes, value_names=names, tracker=tracker, say=notice)
         else:
             rows = RowWriter(
                 sys.stdout.buffer,
@@ -77,7 +77,8 @@ def score(
                 utc=log.utc,
                 alarms_only=alarms_only,
             )
-            scorer = Scorer(fleet, rows, value_names=names)
+            scorer = Scorer(fleet, rows, value_names=names, say=notice)
+        scorer.prepare_for(log)
         # On a terminal the rows themselves show progress, and a bar would tear them.
         with (
             gentle_stop() as stopped,
@@ -91,7 +92,7 @@ def score(
     if (
         scorer.readings == scorer.missing
         and not scorer.replays
-        and (log.tally.counts[NOT_NUMBERS] or not state)
+        and (log.tally.counts[NOT_NUMBERS] or log.tally.counts[MISFITS] or not state)
     ):
         raise InputError(f"{log.name}: there are no readings in it")
     if fail_on_alarm and (scorer.alarms or scorer.tracker.opened):

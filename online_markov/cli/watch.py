@@ -110,7 +110,7 @@ def watch(
     as in data.temp or values[0]. Rows go to stdout unless --out or --publish is given.
 
     With --state, a restart or a crash loses no reading and no event. A login is taken from
-    $ONLINE_MARKOV_MQTT_USERNAME and $ONLINE_MARKOV_MQTT_PASSWORD.
+    $ONLINE_MARKOV_MQTT_USERNAME and $ONLINE_MARKOV_MQTT_PASSWORD. SIGHUP reads --config again.
 
     \b
     Examples:
@@ -122,6 +122,7 @@ def watch(
     Exit codes: 0 stopped by a signal; 1 the broker refused, or the state or output failed; 2 wrong options.
     """
     _require("paho.mqtt")
+    reading = settings.complete(reading)
     if (reading.channels or reading.exclude) and len(reading.value) > 1:
         raise click.UsageError("with --channels, --value names the one field that holds each topic's reading")
     if metrics:
@@ -132,33 +133,37 @@ def watch(
         form = "jsonl" if out and out.lower().endswith((".jsonl", ".ndjson")) else form
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("online_markov").setLevel(logging.INFO)
-    decisive = repr((reading, settings, alarms_only, events, silent_after, bool(publish), bool(webhook)))
+    decisive = (reading, alarms_only, events, silent_after, bool(publish), bool(webhook))
 
     with contextlib.ExitStack() as stack:
         stopped = stack.enter_context(gentle_stop())
         from online_markov.cli import running
-        from online_markov.stream.mqtt.messages import Messages
+        from online_markov.cli.reloading import LiveSettings
         from online_markov.stream.service.outputs import Contents, Outputs
         from online_markov.stream.service.service import Links, Service
         from online_markov.stream.service.watcher import Watcher
-        from online_markov.stream.stored_keys import note_columns
 
-        fleet = stack.enter_context(running.open_fleet(settings, state))
-        messages = Messages(reading, fleet)
-        note_columns(fleet, messages.value_names, messages.machines)
+        live = LiveSettings(settings)
+        stack.enter_context(live.hearing_hangups())
+        fleet, messages = stack.enter_context(live.open(reading, state))
         contents = Contents(events, alarms_only, messages.machines)
         writer = _writer(stack, out, form, contents) if out or not publish else None
         links = Links(broker, topic, client_id, publish, endpoint)
         service = stack.enter_context(Service(fleet, links, _pulse(silent_after, messages.machines)))
         running.warm_up()  # after connecting, since compiling takes long enough to fill a broker's queue
-        fingerprint = hashlib.sha256(decisive.encode()).hexdigest()
-        outputs = Outputs(service.database, writer, service.queues, contents, fingerprint)
+
+        def fingerprint() -> str:
+            return hashlib.sha256(repr((decisive, live.current)).encode()).hexdigest()
+
+        outputs = Outputs(service.database, writer, service.queues, contents, fingerprint())
         watcher = Watcher(fleet, service.database, messages, outputs, silent_after, checkpoint_every)
         if metrics:
             from online_markov.stream.service.metrics import Collector, serving
 
             stack.enter_context(serving(*metrics, Collector(service, watcher, messages)))
-        service.run(watcher, stopped, lambda: None)
+        service.run(watcher, stopped, lambda: live.attend(lambda: watcher.note_new_settings(fingerprint())))
+        for sentence in live.doubts():
+            say(sentence)
     if watcher.silences:
         say(f"silences: {watcher.silences:,}")
     running.summarise(messages, watcher.scorer)

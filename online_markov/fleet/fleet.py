@@ -13,7 +13,7 @@ from online_markov.detect.detector import MarkovDetector
 from online_markov.detect.verdict import Verdict, Verdicts
 from online_markov.fleet.keys import Key, as_key
 from online_markov.fleet.rows import Rows
-from online_markov.fleet.rules import Rules
+from online_markov.fleet.rules import Rule, Rules
 from online_markov.fleet.settings import (
     Change,
     Channels,
@@ -82,7 +82,7 @@ class Fleet(Saved):
     ) -> None:
         if not isinstance(max_in_memory, int | np.integer) or max_in_memory < 1:
             raise ValueError(f"max_in_memory must be a whole number from 1, not {max_in_memory!r}")
-        self.settings = Settings(
+        self.settings: Settings = Settings(
             MarkovDetector() if model is None else model, 1 if shared_by is None else shared_by
         )
         self.store = store
@@ -154,6 +154,20 @@ class Fleet(Saved):
             if settings:
                 counts.update(adjust(self._detector(key), settings))
         return [change.describe(count) for change, count in counts.items()]
+
+    def unused_rules(self) -> list[Rule]:
+        """The rules that match no sensor or channel so far."""
+        rules = self.settings.rules
+        unused = dict(enumerate(rules.entries))
+        for key in self:
+            # A machine's channels are known only to its detector, so none is loaded needlessly.
+            for place in unused.keys() & rules.matching(key, self._has_channels):
+                rule = unused[place]
+                if not (self._has_channels and rule.channel) or any(
+                    map(rule.fits_channel, self._channels(key))
+                ):
+                    del unused[place]
+        return list(unused.values())
 
     def update(self, key: Key, x: Any, t: Any = None, band: bool = False) -> Verdict:
         """Judge one reading of one sensor, then learn it.

@@ -2,10 +2,12 @@
 
 import functools
 import numbers
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple, Self
+from zoneinfo import ZoneInfo
 
 from online_markov import state
+from online_markov._core.local_time import parse_timezone
 from online_markov.detect.detector import MarkovDetector
 from online_markov.detect.settings import plain_limits
 from online_markov.fleet.keys import Key
@@ -62,12 +64,12 @@ class Settings:
             raise TypeError(f"the model must be a MarkovDetector, not {model!r}")
         if not isinstance(shared_by, numbers.Integral) or shared_by < 1:
             raise ValueError(f"shared_by must be a whole number from 1, not {shared_by!r}")
-        self.model = model.clone()
-        self.shared_by = int(shared_by)
-        self.rules = rules or Rules()
-        self._matching = functools.lru_cache(_KEYS_KEPT)(self.rules.matching)
-        self._profile = functools.lru_cache(_PROFILES_KEPT)(self._make_profile)
-        self.common = self._profile((), ())
+        self.model: MarkovDetector = model.clone()
+        self.shared_by: int = int(shared_by)
+        self.rules: Rules = rules or Rules()
+        self._matching: Callable[..., tuple[int, ...]] = functools.lru_cache(_KEYS_KEPT)(self.rules.matching)
+        self._profile: Callable[..., Profile] = functools.lru_cache(_PROFILES_KEPT)(self._make_profile)
+        self.common: Profile = self._profile((), ())
         for place in range(len(self.rules.entries)):  # so that a bad value is refused now
             self._profile((place,), ())
 
@@ -87,6 +89,25 @@ class Settings:
         common = self.common.named[setting]
         values = list(common.values()) if isinstance(common, dict) else [common]
         return values + [rule.value for rule in self.rules.entries if rule.setting == setting]
+
+    @functools.cached_property
+    def kinds(self) -> frozenset[str]:
+        """The kinds that some sensor or channel may be set to."""
+        return frozenset(self.values_of("kind"))
+
+    @functools.cached_property
+    def has_zones(self) -> bool:
+        """Whether some sensor may have a `timezone`."""
+        return any(self.values_of("timezone"))
+
+    def holds_labels(self, key: Key, channel: Hashable = None) -> bool:
+        """Whether a sensor, or one channel of a machine, is set to the kind "state"."""
+        kind = self.profile(key, () if channel is None else (channel,)).named["kind"]
+        return (kind.get(channel) if isinstance(kind, dict) else kind) == "state"
+
+    def zone(self, key: Key, channels: Channels = ()) -> ZoneInfo | None:
+        """The zone of a sensor, or of a machine with these channels."""
+        return parse_timezone(self.profile(key, channels).named["timezone"])
 
     def new_detector(self, key: Key = "", channels: Channels = ()) -> MarkovDetector:
         """A detector that has learned nothing. It is never frozen, since it could then judge nothing."""
@@ -162,7 +183,9 @@ def adjust(detector: MarkovDetector, settings: dict[str, Any]) -> list[Change]:
         if value != before[name] and (name != "frozen" or detector.ready or not value):
             setattr(detector, name, value)
             restarted = name == "kind" and _of_labels(detector) != had_labels
-            changes.append(Change(name, *_contrast(before[name], value), restarted))
+            old, new = _contrast(before[name], value)
+            changes.append(Change(name, old, new, restarted))
+    detector.frozen = detector.frozen and (detector.ready or not any(its.restarted for its in changes))
     return changes
 
 

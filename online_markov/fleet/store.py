@@ -94,6 +94,11 @@ class Store:
                     )
         self._version = VERSION
 
+    def copy_to(self, path: str | os.PathLike[str]) -> None:
+        """Write the last checkpoint to a new file, which is a store of its own."""
+        with plain_errors(self.name), contextlib.closing(_connect(Path(path))) as copy:
+            self._db.backup(copy)
+
     def close(self) -> None:
         """Close the file, and give up its ownership."""
         self._cleanup.close()

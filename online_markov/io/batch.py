@@ -48,8 +48,8 @@ class Batch:
         """The times as `Fleet.update_many` takes them, with their offsets if they have any."""
         return self.times if self.offsets is None else LocalTimes(self.times, self.offsets)
 
-    def values_in(self, names: Sequence[Hashable], places: np.ndarray) -> np.ndarray:
-        """One value for each row. A machine's row gives that of one channel, or NaN if it lacks it.
+    def one_channel(self, names: Sequence[Hashable], places: np.ndarray) -> "Batch":
+        """The batch with one value or label a row. A machine's row gives that of one channel, if it has it.
 
         Parameters
         ----------
@@ -57,10 +57,13 @@ class Batch:
             Names of channels, and for each row the place of its channel among them, as in `Verdicts`.
         """
         if not self.channels:
-            return self.values
+            return self
         column_of: dict[Hashable, int] = {name: i for i, name in enumerate(self.channels)}
         columns = np.array([column_of.get(name, -1) for name in names])[places]
-        return np.where(columns < 0, np.nan, self.values[np.arange(len(self)), columns])
+        cells = np.arange(len(self)), columns
+        values = np.where(columns < 0, np.nan, self.values[cells])
+        labels = None if self.labels is None else np.where(columns < 0, np.array(None), self.labels[cells])
+        return replace(self, values=values, labels=labels, channels=())
 
     def __len__(self) -> int:
         return len(self.values)
@@ -70,6 +73,11 @@ class Batch:
         return replace(
             self, **{name: its[rows] for name, its in parts.items() if isinstance(its, np.ndarray)}
         )
+
+
+def as_clock_times(seconds: np.ndarray) -> np.ndarray:
+    """Times that were written with no zone, in the type that a detector reads on the clock of its zone."""
+    return np.rint(seconds * 1e6).astype("datetime64[us]")
 
 
 def _with_labels(values: np.ndarray, labels: np.ndarray | None) -> np.ndarray:

@@ -5,7 +5,7 @@ import itertools
 import os
 import pickle
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -69,13 +69,20 @@ class Log:
         The names of the columns of readings, with "" for one that has none.
     channels
         The names of a machine's channels, if the options ask for one. Each key is then one machine.
-    label_names
-        The names of the columns that are read as text labels.
+    value_columns
+        What each of those is called in keys and options, by its position from 1.
+    holds_labels
+        May be set to a function of a key and a machine's channel, or None, that says whether its cells
+        are labels. By default they are in the columns that `options.states` names.
+    was_running
+        May be set to a function that says whether a key's machine was running before the log began.
     """
 
     def __init__(self, path: str, options: ReadOptions | None = None) -> None:
         self.name = "stdin" if path == "-" else path
         self.tally = Tally()
+        self.holds_labels: Callable[[str, str | None], bool] | None = None
+        self.was_running: Callable[[str], bool] = lambda _: True
         self._open = contextlib.ExitStack()
         try:
             with self._naming_errors():
@@ -106,12 +113,12 @@ class Log:
         self.timed = bool(columns.time)
         self.utc = bool(self._timeline and self._timeline.utc)
         self.value_names = [table.names[column] for column in columns.value]
-        self.label_names = [sample.label(column) for column in columns.labels]
+        self.value_columns = {column + 1: sample.label(column) for column in columns.value}
 
         self._keys = Keys(endings, bool(columns.key), options.max_sensors)
         self._sparse = SparseColumns()
         self._last_times = LastSeen()
-        self._last_flags = LastSeen(1.0)  # a machine is taken to run until its flag says otherwise
+        self._last_flags = LastSeen()
         self._early: list[np.ndarray] = []  # the first rows' keys, times and blanks
 
     def _open_table(self, path: str, options: ReadOptions) -> Table:
@@ -229,7 +236,8 @@ class Log:
             return None
         stamps, names, readings, flags, watched = self._split(cells)
         keys = np.broadcast_to(self._keys.number(join(names, "/").to_list() if names else [""]), len(lines))
-        values = self._values.numbers(readings, keys, lines)
+        labelled = self._labelled(keys)
+        values = self._values.numbers(readings, keys, lines, labelled)
         if watched:
             self._mixing.check(watched, keys, times, values)
         blank = np.isnan(values)
@@ -237,7 +245,34 @@ class Log:
             blank[:, column] = is_blank(readings[column])
         offsets = self._timeline.offsets(stamps) if self._timeline else None
         running = self._flag.read(flags[0], lines) if self._flag else None
-        return _Rows(keys, times, values, blank, self._values.labels(readings), offsets, running)
+        labels = None if labelled is None else self._values.labels(readings, labelled)
+        return _Rows(keys, times, values, blank, labels, offsets, running)
+
+    def _labelled(self, keys: np.ndarray) -> np.ndarray | None:
+        """Which cells hold labels, by row and column. None if none do."""
+        if self.holds_labels:
+            distinct, places = np.unique(keys, return_inverse=True)
+            channels = self.channels or [None]
+            by_key = [
+                [self.holds_labels(name, channel) for name in names for channel in channels]
+                for names in self._keys.names[distinct]
+            ]
+            labelled = np.array(by_key)[places]
+        elif self._columns.labels:
+            labelled = np.tile(np.isin(self._columns.value, self._columns.labels), (len(keys), 1))
+        else:
+            return None
+        return labelled if labelled.any() else None
+
+    def _running(self, keys: np.ndarray, flags: np.ndarray) -> np.ndarray:
+        """Whether each row's machine runs. A blank flag leaves it as it was."""
+        flags = np.where(np.isnan(flags), self._last_flags.before(keys, flags), flags)
+        if (unknown := np.isnan(flags)).any():
+            distinct, places = np.unique(keys[unknown], return_inverse=True)
+            flags[unknown] = np.array([self.was_running(name) for name in self._keys.names[distinct, 0]])[
+                places
+            ]
+        return flags == 1
 
     def _split(self, cells: Cells) -> list[list[pl.Series]]:
         """The cells of the time, key, value, running and watched columns."""
@@ -262,9 +297,7 @@ class Log:
     def _batch(self, rows: _Rows) -> Batch:
         steps = rows.times - self._last_times.before(rows.keys, rows.times)
         self.tally.add("steps back in time, kept in order", (steps < 0).sum())
-        running = rows.running
-        if running is not None:
-            running = np.where(np.isnan(running), self._last_flags.before(rows.keys, running), running) == 1
+        running = None if rows.running is None else self._running(rows.keys, rows.running)
         keys = self._keys.names[rows.keys].ravel()
         if self.channels:
             return Batch(

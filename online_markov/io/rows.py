@@ -28,8 +28,25 @@ def _columns(batch: Batch, verdicts: Verdicts, keyed: bool, machines: bool) -> p
         columns.append(pl.Series("key", batch.keys.tolist(), pl.String))
     if machines:
         columns.append(pl.Series("channel", verdicts.channels, pl.String).gather(places))
-    columns.append(_series("value", batch.values_in(verdicts.channels, places)))
+    columns.append(_series("value", batch.one_channel(verdicts.channels, places).values))
     return pl.DataFrame(columns + [_series(name, verdicts.records[name]) for name in _FIELDS])
+
+
+def _labels(batch: Batch, verdicts: Verdicts) -> pl.Series | None:
+    """Each row's label, with null for a number. None if no row has one."""
+    if batch.labels is None:
+        return None
+    labels = batch.one_channel(verdicts.channels, verdicts.records["channel"]).labels
+    assert labels is not None
+    return pl.Series(labels.tolist(), dtype=pl.String) if labels.astype(bool).any() else None
+
+
+def _json_with_labels(rows: pl.DataFrame, labels: pl.Series) -> bytes:
+    """JSON Lines in which `value` is a string or a number. A column has one type, so each is made apart."""
+    encoded = pl.struct(pl.all()).struct.json_encode()
+    with_numbers = rows.select(encoded).to_series()
+    with_labels = rows.with_columns(value=labels).select(encoded).to_series()
+    return ("\n".join(with_numbers.zip_with(labels.is_null(), with_labels)) + "\n").encode()
 
 
 def _series(name: str, array: np.ndarray) -> pl.Series:
@@ -95,8 +112,14 @@ class RowWriter:
             return
         rows = _columns(batch, verdicts, self._keyed, self._machines).with_columns(self._as_text)
         text = io.BytesIO()
+        labels = _labels(batch, verdicts)
         if self._form == "csv":
+            if labels is not None:  # `value` then holds text in the rows of labels, and numbers in the others
+                safe = pl.lit(labels).str.replace(_FORMULA, "'$0")
+                rows = rows.with_columns(value=safe.fill_null(pl.col("value").cast(pl.String)))
             rows.write_csv(text, include_header=self._header)
+        elif labels is not None:
+            text.write(_json_with_labels(rows, labels))
         else:
             rows.write_ndjson(text)
         self._header = False

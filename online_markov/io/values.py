@@ -6,7 +6,6 @@ import numpy as np
 import polars as pl
 
 from online_markov.io.base import (
-    LONGEST_KEY,
     MISSING_WORDS,
     NOT_NUMBERS,
     InputError,
@@ -20,6 +19,7 @@ from online_markov.io.numbers import Marks, Numbers
 from online_markov.io.sample import Sample
 from online_markov.io.units import Units, split_units
 
+UNREAD_FLAGS = "running flags that could not be read"
 _VERSION_WORDS = ("version", "firmware", "fw", "rev")  # 1.2 under these shows no decimal mark
 _RUNNING = ["yes", "y", "run", "running", "active", "auto"]  # beside "on", "true" and numbers other than 0
 _STOPPED = ["no", "n", "stop", "stopped", "idle", "standby", "inactive"]
@@ -32,15 +32,16 @@ class Values:
         self._sample = sample
         self._columns = columns
         self._tally = tally
-        self._absent = [*MISSING_WORDS, *(text.strip().lower() for text in options.missing)]
+        self._missing = options.missing
         elsewhere = functools.cache(self._marks_of_log)
-        self._readers = {
-            i: (Numbers(options.decimal, options.missing, sample.table.continental, elsewhere), Units())
-            for i, column in enumerate(columns.value)
-            if column not in columns.labels
-        }
+        self._readers = [
+            (Numbers(options.decimal, options.missing, sample.table.continental, elsewhere), Units())
+            for _ in columns.value
+        ]
 
-    def numbers(self, cells: list[pl.Series], keys: np.ndarray, lines: np.ndarray) -> np.ndarray:
+    def numbers(
+        self, cells: list[pl.Series], keys: np.ndarray, lines: np.ndarray, labelled: np.ndarray | None
+    ) -> np.ndarray:
         """The readings, by row and column, with NaN for a missing one and for a label.
 
         Parameters
@@ -49,27 +50,23 @@ class Values:
             The columns of readings.
         keys, lines
             Each row's key as a number, and its line.
+        labelled
+            Which cells hold labels, by row and column, if any do.
         """
         values = np.full((len(cells), len(lines)), np.nan)
-        for i, (numbers, units) in self._readers.items():
-            values[i], unread = _read_with_units(cells[i], keys, numbers, units)
+        for i, (column, (numbers, units)) in enumerate(zip(cells, self._readers, strict=True)):
+            if labelled is not None and labelled[:, i].any():
+                column = column.set(pl.Series(labelled[:, i]), "")
+            values[i], unread = _read_with_units(column, keys, numbers, units)
             if len(unread):
-                self._tally.add(NOT_NUMBERS, len(unread), lines[unread[0]], cells[i][int(unread[0])])
+                self._tally.add(NOT_NUMBERS, len(unread), lines[unread[0]], column[int(unread[0])])
         return values.T
 
-    def labels(self, cells: list[pl.Series]) -> np.ndarray | None:
-        """The labels, by row and column: None for a missing one or a number; or None if there are none."""
-        if not self._columns.labels:
-            return None
-        labels = np.full((len(cells[0]), len(cells)), None, object)
-        for i in (i for i in range(len(cells)) if i not in self._readers):
-            text = cells[i].fill_null("").str.strip_chars().str.normalize("NFC")
-            if (long := text.str.len_chars() > LONGEST_KEY).any():
-                raise InputError(
-                    f"the label {show(text.filter(long)[0])} is longer than {LONGEST_KEY:,} characters"
-                )
-            present = ~text.str.to_lowercase().is_in(self._absent).to_numpy()
-            labels[present, i] = text.filter(present).to_list()
+    def labels(self, cells: list[pl.Series], labelled: np.ndarray) -> np.ndarray:
+        """The labels in those cells, by row and column, with None for a missing one and in other cells."""
+        labels = np.full(labelled.shape, None, object)
+        for i in np.flatnonzero(labelled.any(axis=0)).tolist():
+            labels[labelled[:, i], i] = read_labels(cells[i].filter(labelled[:, i]), self._missing)
         return labels
 
     def _marks_of_log(self) -> Marks:
@@ -119,7 +116,7 @@ class RunningFlag:
         self._numbers = Numbers(options.decimal, options.missing)
         self._tally = tally
         cells = pl.Series(sample.cells(column), dtype=pl.String)
-        flags, unread = self._read(cells)
+        flags, unread = read_flags(cells, self._numbers)
         if len(unread) and np.isnan(flags).all():
             raise InputError(
                 f"--only-when needs a column of flags, such as 1 and 0, not {show(cells[int(unread[0])])}"
@@ -127,14 +124,25 @@ class RunningFlag:
 
     def read(self, cells: pl.Series, lines: np.ndarray) -> np.ndarray:
         """1 where it runs, 0 where it does not, and NaN where the cell does not say."""
-        flags, unread = self._read(cells)
+        flags, unread = read_flags(cells, self._numbers)
         if len(unread):
-            self._tally.add(
-                "running flags that could not be read", len(unread), lines[unread[0]], cells[int(unread[0])]
-            )
+            self._tally.add(UNREAD_FLAGS, len(unread), lines[unread[0]], cells[int(unread[0])])
         return flags
 
-    def _read(self, cells: pl.Series) -> tuple[np.ndarray, np.ndarray]:
-        words = dict.fromkeys(_RUNNING, "1") | dict.fromkeys(_STOPPED, "0")
-        numbers, unread = self._numbers.read(cells.str.strip_chars().str.to_lowercase().replace(words))
-        return np.where(np.isnan(numbers), np.nan, numbers != 0), unread
+
+def read_flags(cells: pl.Series, numbers: Numbers) -> tuple[np.ndarray, np.ndarray]:
+    """Running flags as 1, 0 or NaN, and the indices of the cells that made no sense."""
+    words = dict.fromkeys(_RUNNING, "1") | dict.fromkeys(_STOPPED, "0")
+    flags, unread = numbers.read(cells.str.strip_chars().str.to_lowercase().replace(words))
+    return np.where(np.isnan(flags), np.nan, flags != 0), unread
+
+
+def read_labels(cells: pl.Series, missing: tuple[str, ...]) -> list[str | None]:
+    """Cells as labels, with None for a word that means no reading.
+
+    Truth values and whole numbers get one spelling, since an export and a message may write them differently.
+    """
+    absent = [*MISSING_WORDS, *(word.strip().lower() for word in missing)]
+    text = cells.fill_null("").str.strip_chars().str.normalize("NFC").str.replace(r"^(-?\d+)\.0+$", "${1}")
+    lower = text.str.to_lowercase()
+    return lower.zip_with(lower.is_in(["true", "false"]), text).set(lower.is_in(absent), None).to_list()

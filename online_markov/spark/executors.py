@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import logging
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -14,12 +15,15 @@ from pyspark.sql.pandas.types import to_arrow_type
 
 from online_markov.density.estimator import TransitionDensity
 from online_markov.detect.detector import MarkovDetector
-from online_markov.fleet.settings import Settings, read_detector
-from online_markov.fleet.shelf import pack, unpack
-from online_markov.io.batch import Batch
+from online_markov.fleet.settings import Settings, adjust, differences, plain_settings, read_detector
+from online_markov.fleet.store import pack, unpack
+from online_markov.io.batch import Batch, as_clock_times
 from online_markov.state import StateError
 from online_markov.state.migrations.spark import key_state_1_to_2
+from online_markov.stream import kinds
 from online_markov.stream.replays import Replays
+
+log = logging.getLogger("online_markov")
 
 # Spark refuses a checkpoint whose schema differs, so the two fields that only version 1 used must stay.
 STATE_SCHEMA = "detector binary, newest double, late_batches int"
@@ -61,18 +65,22 @@ class Scoring:
     readings
         The names of the plain columns of readings.
     channels
-        The user's names for them, or None for a sensor of single numbers.
+        The user's names for them, or none for a sensor of single numbers.
+    on_local_clock
+        Whether the times are to be read on the clock of the model's zone.
     """
 
     settings: Settings
     readings: list[str]
-    channels: list[str] | None
+    channels: tuple[str, ...]
     ticks_per_second: float
+    on_local_clock: bool
     band: bool
 
     def added_columns(self) -> dict[str, T.DataType]:
         """The columns that each row gains, with their types."""
-        return self._verdict_columns() | {"skipped": T.StringType()}
+        counts: dict[str, T.DataType] = {"bad_values": T.LongType()} if self.channels else {}
+        return self._verdict_columns() | {"skipped": T.StringType()} | counts
 
     def partition(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """Score a sorted partition of a batch job. That is one input, so a repeated row is a reading."""
@@ -105,14 +113,27 @@ class Scoring:
         if saved["version"] != _STATE_VERSION:
             raise StateError("the checkpoint was made by a newer version: upgrade online_markov")
         detector = read_detector(saved["detector"])
-        if differences := self.settings.differences(detector):
-            raise StateError(f"the checkpoint was made with {differences}. Keep its settings, or start anew")
+        new = differences(plain_settings(detector), self.settings.common.named, "the checkpoint")
+        for change in adjust(detector, new):
+            log.warning(change.describe(sensors=1))
         return detector, _KeyNotes(saved["notes"])
 
     def _batch(self, rows: pa.RecordBatch | pd.DataFrame) -> Batch:
-        """One key's rows, with a column of values for each column of readings."""
-        times, *values = (np.asarray(rows[name], float) for name in ("tick", *self.readings))
-        return Batch(np.full(len(times), "", object), times / self.ticks_per_second, np.column_stack(values))
+        """One key's rows."""
+        times = np.asarray(rows["tick"], float) / self.ticks_per_second
+        values = np.full((len(times), len(self.readings)), np.nan)
+        labels = None
+        for place, name in enumerate(self.readings):
+            column = np.asarray(rows[name])
+            if column.dtype != object:
+                values[:, place] = column
+                continue
+            labels = np.full(values.shape, None) if labels is None else labels
+            labels[:, place] = [cell if isinstance(cell, str) else None for cell in column]
+        if not self.channels:
+            values = values[:, 0]
+            labels = None if labels is None else labels[:, 0]
+        return Batch(np.full(len(times), "", object), times, values, channels=self.channels, labels=labels)
 
     def _score(self, detector: MarkovDetector, batch: Batch, replays: Replays | None) -> dict[str, pa.Array]:
         """The added columns for one key's rows."""
@@ -124,15 +145,22 @@ class Scoring:
             seen = np.flatnonzero(scored)[replays.find(batch[scored])]
             skipped[seen] = "already seen"
             scored[seen] = False
-        columns = batch.values[scored].T
-        values = dict(zip(self.channels, columns, strict=True)) if self.channels else columns[0]
-        verdicts = detector.update_many(values, batch.times[scored], band=self.band)
+        misfits = kinds.find_misfits(self.settings, batch)
+        counts = {}
+        if self.channels:
+            batch = kinds.without(batch, misfits)
+            counts["bad_values"] = pa.array(misfits.sum(axis=1), pa.int64())
+        else:
+            skipped[scored & misfits] = "bad value"
+            scored &= ~misfits
+        times = as_clock_times(batch.times[scored]) if self.on_local_clock else batch.times[scored]
+        verdicts = detector.update_many(batch[scored].readings, times, band=self.band)
         places = pa.array(scored.cumsum() - 1, mask=~scored)
         added = {
             name: pa.array(getattr(verdicts, name), to_arrow_type(kind), from_pandas=True).take(places)
             for name, kind in self._verdict_columns().items()
         }
-        return added | {"skipped": pa.array(skipped, pa.string())}
+        return added | {"skipped": pa.array(skipped, pa.string())} | counts
 
 
 def fit_partition(

@@ -9,6 +9,7 @@ from pyspark.sql import types as T
 
 from online_markov.density.estimator import TransitionDensity
 from online_markov.detect.detector import MarkovDetector
+from online_markov.fleet.rules import BY_CHANNEL
 from online_markov.fleet.settings import Settings
 from online_markov.spark.columns import as_names, plain_rows
 from online_markov.spark.executors import STATE_SCHEMA, Scoring, fit_partition
@@ -34,9 +35,10 @@ def score(
     key
         The name of the column that tells sensors apart, or a list of names.
     time
-        A timestamp or date column, or one of epoch seconds.
+        A timestamp or date column, or one of epoch seconds. One with no zone is on the model's `timezone`.
     value
-        A numeric or boolean column. With a list of them, each key is a machine with those channels.
+        A numeric or boolean column, or one of text for the kind "state". With a list of them, each key is
+        a machine with those channels.
     model
         Each key gets a new detector with this one's settings.
     band
@@ -46,9 +48,9 @@ def score(
     -------
     DataFrame
         One row for each input row: the key, time and value columns, the fields of its `Verdict` with
-        null for NaN, and `skipped`. There is a `channel` only if `value` is a list. `skipped` is null for
-        a scored row. Otherwise it says why there is no verdict: "no time", "bad time", or in a stream
-        "already seen".
+        null for NaN, and `skipped`. `skipped` is null for a scored row. Otherwise it says why there is no
+        verdict: "no time", "bad time", "bad value", or in a stream "already seen". If `value` is a list,
+        there are also `channel`, and `bad_values`: how many of the row's values did not fit their kind.
     """
     keys = as_names(key)
     values = as_names(value)
@@ -56,12 +58,17 @@ def score(
         raise ValueError("key and value must each name at least one column")
     if len(set(values)) < len(values):
         raise ValueError(f"value names a column twice: {values}")
-    rows = plain_rows(df, keys, time, values)
+    settings = Settings(MarkovDetector() if model is None else model)
+    channels = () if isinstance(value, str) else tuple(values)
+    _require_channels(settings, channels)
+    states = [name for name in values if settings.holds_labels("", name if channels else None)]
+    rows = plain_rows(df, keys, time, values, states)
     scoring = Scoring(
-        Settings(MarkovDetector() if model is None else model, 1),
+        settings,
         rows.readings,
-        channels=None if isinstance(value, str) else values,
+        channels,
         ticks_per_second=rows.clock.per_second,
+        on_local_clock=settings.has_zones and not rows.clock.has_zone,
         band=band,
     )
     added = scoring.added_columns()
@@ -82,6 +89,18 @@ def score(
         *(F.col(plain).alias(name) for plain, name in zip(rows.readings, values, strict=True)),
         *added,
     )
+
+
+def _require_channels(settings: Settings, channels: tuple[str, ...]) -> None:
+    """Refuse a setting for a channel that no key will have, since it would silently do nothing."""
+    for name in BY_CHANNEL:
+        given = settings.common.named[name]
+        if isinstance(given, dict) and (
+            strangers := [channel for channel in given if channel not in channels]
+        ):
+            raise ValueError(
+                f"the model's {name} names {strangers[0]!r}, so value must be a list that has it"
+            )
 
 
 def fit_density(

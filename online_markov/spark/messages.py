@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from online_markov._core.local_time import parse_timezone
 from online_markov.io.base import MISSING_WORDS
 from online_markov.spark.columns import as_names, column
 
@@ -20,6 +21,8 @@ def parse_json(
     time: str = "time",
     value: str | Sequence[str] = "value",
     message: str = "value",
+    labels: str | Sequence[str] = (),
+    timezone: str | None = None,
 ) -> DataFrame:
     """Read one JSON object from each row. No message stops the job, and none is dropped.
 
@@ -30,12 +33,16 @@ def parse_json(
     key
         The field that names the sensor, or a list of fields. A nested one is named by its path: "data.id".
     time
-        The field of the time: epoch time in s, ms, µs or ns, or ISO 8601, where no zone means UTC.
+        The field of the time: epoch time in s, ms, µs or ns, or ISO 8601.
     value
         The field of the reading, or a list of fields. It holds a number, quoted or not, or true, false,
         "on" or "off".
     message
         The column of messages, as text or bytes.
+    labels
+        Those of the `value` fields that hold labels, and so stay text.
+    timezone
+        The zone of the times that are written with none, such as "Europe/Berlin". By default it is UTC.
 
     Returns
     -------
@@ -47,23 +54,26 @@ def parse_json(
     values = as_names(value)
     if taken := {name.lower() for name in (*keys, time, *values)} & {"problem", "message"}:
         raise ValueError(f"the result has its own column {min(taken)!r}, so no field may have that name")
+    if strangers := set(as_names(labels)).difference(values):
+        raise ValueError(f"labels names {min(strangers)!r}, which is not among the fields in value")
+    zone = parse_timezone(timezone)
     # Each step has a projection of its own, so that Spark parses a message once, and not at each use.
     names = list(dict.fromkeys([*keys, time, *values]))
     texts = df.select(F.make_valid_utf8(column(df, message).cast("string")).alias("message"))
     parsed = texts.select("message", _as_object(F.col("message")).alias("object"))
     raw = parsed.select("*", *(_field(name).alias(f"field{i}") for i, name in enumerate(names)))
     fields = {name: F.col(f"field{i}") for i, name in enumerate(names)}
-    timestamp = _timestamp(fields[time])
-    numbers = {name: _number(fields[name]) for name in values}
+    timestamp = _timestamp(fields[time], zone.key if zone else "UTC")
+    readings = {name: (_label if name in as_names(labels) else _number)(fields[name]) for name in values}
 
     problem = F.when(F.col("object").isNull(), "not a JSON object")
     for name, field in fields.items():
         problem = problem.when(field.isNull(), f"no field {name!r}")
     problem = problem.when(timestamp.isNull(), f"no time in {time!r}")
-    for name, number in numbers.items():
-        unread = number.isNull() & ~F.lower(fields[name]).isin(*MISSING_WORDS)
+    for name, reading in readings.items():
+        unread = reading.isNull() & ~F.lower(fields[name]).isin(*MISSING_WORDS)
         problem = problem.when(unread, f"no number in {name!r}")
-    columns = {name: fields[name] for name in keys} | {time: timestamp} | numbers | {"problem": problem}
+    columns = {name: fields[name] for name in keys} | {time: timestamp} | readings | {"problem": problem}
     return raw.select(*(each.alias(name) for name, each in columns.items()), "message")
 
 
@@ -86,7 +96,11 @@ def _number(text: Column) -> Column:
     return F.coalesce(text.try_cast("double"), *words)
 
 
-def _timestamp(text: Column) -> Column:
+def _label(text: Column) -> Column:
+    return F.when(~F.lower(text).isin(*MISSING_WORDS), text)
+
+
+def _timestamp(text: Column, default_zone: str) -> Column:
     count = text.try_cast("double")
     microseconds = count * 1e6
     for finer, limit in enumerate(_UNIT_LIMITS, 1):
@@ -99,6 +113,6 @@ def _timestamp(text: Column) -> Column:
         F.lit("T"),
         F.coalesce(minutes, F.lit("00:00")),
         F.coalesce(seconds, F.lit(":00")),
-        F.coalesce(zone, F.lit("Z")),
+        F.coalesce(zone, F.lit(" " + default_zone)),
     )
     return F.coalesce(F.timestamp_micros(F.rint(microseconds).try_cast("long")), iso.try_cast("timestamp"))

@@ -56,6 +56,10 @@ class Activity:
         Whether its present silence has been reported.
     muted_until
         When `watch` is to end its mute, by this machine's clock.
+    stopped
+        Whether its running flag says that its machine is stopped.
+    unfit
+        Whether its frozen baseline has stopped fitting.
     """
 
     name: str
@@ -69,6 +73,8 @@ class Activity:
     heard: float | None = None
     silent: bool = False
     muted_until: float | None = None
+    stopped: bool = False
+    unfit: bool = False
     incident: OpenIncident | None = None
     pace: Pace = dataclasses.field(default_factory=Pace)
 

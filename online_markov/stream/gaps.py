@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from online_markov._core.local_time import as_local_times
 from online_markov.fleet.fleet import Fleet
 from online_markov.fleet.keys import group
-from online_markov.io.batch import Batch
+from online_markov.io.batch import Batch, as_clock_times
 from online_markov.stream.silence import CHECKS_PER_LIMIT, SHORTEST_LIMIT
 from online_markov.stream.tracking import EventSink, Tracker
 
@@ -24,12 +25,17 @@ class GapTracker(Tracker):
     live
         Rows come in the order of their times, so one sensor's rows show that another is overdue.
         A file may be in any order, so there a gap is known only when it ends, or when the file does.
+    utc
+        Whether the times are instants, and not readings of a local clock.
     """
 
-    def __init__(self, fleet: Fleet, sink: EventSink, limit: float | None, live: bool) -> None:
+    def __init__(
+        self, fleet: Fleet, sink: EventSink, limit: float | None, live: bool, utc: bool = True
+    ) -> None:
         super().__init__(fleet, sink)
         self._limit = limit
         self._live = live
+        self._utc = utc
         self._last_times = np.empty(0)
         # A live log's clock moves by each sensor's own steps, so one with a wrong clock silences no other.
         self._elapsed = 0.0
@@ -82,6 +88,10 @@ class GapTracker(Tracker):
                 continue
             starts = np.append(activity.last_seen, batch.times[rows[:-1]])
             gaps = batch.times[rows] - starts
+            if not self._utc and (zone := self.fleet.settings.zone(key, batch.channels)):
+                # The hour that a local clock skips in spring is no gap.
+                stamps = as_clock_times(np.append(activity.last_seen, batch.times[rows]))
+                gaps = np.minimum(gaps, np.diff(as_local_times(stamps, len(stamps), zone).seconds))
             # The step forward again after a row that was out of order is no gap.
             stepped_back = np.append(activity.stepped_back, gaps < 0)
             activity.stepped_back = bool(stepped_back[-1])

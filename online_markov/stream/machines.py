@@ -31,6 +31,7 @@ class _Reading(NamedTuple):
     time: float
     packet: int
     offset: float
+    running: bool
     value: float | str
 
 
@@ -48,6 +49,8 @@ class _Machine:
         The time of the row before.
     is_growing
         Whether the row brought a new channel, so that more may follow.
+    running
+        Whether the machine was running at each of the row's readings.
     """
 
     channels: tuple[str, ...]
@@ -57,6 +60,7 @@ class _Machine:
     began: int = 0
     previous_time: float = math.nan
     is_growing: bool = False
+    running: bool = True
 
     def can_join(self, readings: list[_Reading]) -> bool:
         """Whether one message's readings belong in the unfinished row."""
@@ -130,6 +134,7 @@ class Machines:
                     machine.began = self._clock
                     self._waiting[key] = None
                 machine.cells[reading.channel] = reading.value
+                machine.running &= reading.running
         self._unsaved.add(key)
         if machine.cells and len(machine.cells) == len(machine.channels) and not machine.is_growing:
             self._finish(key)
@@ -154,13 +159,14 @@ class Machines:
     def _finish(self, key: str) -> None:
         machine = self._machine(key)
         cells = [machine.cells.get(channel, math.nan) for channel in machine.channels]
-        self._finished[machine.channels].append((key, machine.time, machine.offset, cells))
+        self._finished[machine.channels].append((key, machine.time, machine.offset, machine.running, cells))
         if machine.channels not in self._announced and len(self._announced) < _MOST_ANNOUNCED:
             self._announced.add(machine.channels)
             log.info("the machine %s has the channels %s", show(key), show(list(machine.channels)))
         machine.cells = {}
         machine.previous_time = machine.time
         machine.is_growing = False
+        machine.running = True
         del self._waiting[key]
         self._unsaved.add(key)
 
@@ -175,13 +181,16 @@ def _readings(batch: Batch) -> Iterable[_Reading]:
     count = len(batch)
     packets = [0] * count if batch.packets is None else batch.packets.tolist()
     offsets = [math.nan] * count if batch.offsets is None else batch.offsets.tolist()
+    running = [True] * count if batch.running is None else batch.running.tolist()
     values: Any = batch.readings
-    for key, *rest in zip(batch.keys, batch.times.tolist(), packets, offsets, values.tolist(), strict=True):
+    for key, *rest in zip(
+        batch.keys, batch.times.tolist(), packets, offsets, running, values.tolist(), strict=True
+    ):
         yield _Reading(*key.split(SEPARATOR), *rest)
 
 
 def _batch(channels: tuple[str, ...], rows: list[tuple]) -> Batch:
-    keys, times, offsets, cells = zip(*rows, strict=True)
+    keys, times, offsets, running, cells = zip(*rows, strict=True)
     table = np.array(cells, object)
     is_label = np.array([[type(cell) is str for cell in row] for row in cells])
     return Batch(
@@ -191,4 +200,5 @@ def _batch(channels: tuple[str, ...], rows: list[tuple]) -> Batch:
         channels=channels,
         labels=np.where(is_label, table, np.array(None)) if is_label.any() else None,
         offsets=None if np.isnan(offsets).all() else np.array(offsets),
+        running=np.array(running),
     )

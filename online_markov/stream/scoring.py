@@ -4,12 +4,17 @@ import itertools
 import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from online_markov.detect.verdict import Verdicts
 from online_markov.fleet.fleet import Fleet
-from online_markov.io.batch import Batch
+from online_markov.io.base import MISFITS, Tally, show
+from online_markov.io.batch import Batch, as_clock_times
+from online_markov.io.log import Log
+from online_markov.stream import kinds
+from online_markov.stream.baselines import BaselineCheck
 from online_markov.stream.replays import Replays
 from online_markov.stream.stored_keys import StoredKeys
 from online_markov.stream.tracking import Tracker
@@ -48,6 +53,12 @@ class Scorer:
         Follows the sensors' incidents. Its records are saved with each checkpoint.
     join
         Turns new readings into the rows to score, as when a machine's channels come apart.
+    skip_replays
+        False scores every row, keeps no record of them and takes no checkpoint.
+    tally
+        Where to count the values that are skipped for not fitting their kind.
+    say
+        Is given a sentence whenever there is something that a live feed's operator should know.
 
     Attributes
     ----------
@@ -55,6 +66,8 @@ class Scorer:
         Counts for this run. `readings` includes `missing`, and not `replays`.
     unsaved
         Readings since the last checkpoint.
+    baselines
+        Follows the frozen sensors.
     """
 
     def __init__(
@@ -68,6 +81,9 @@ class Scorer:
         every: float = 5.0,
         tracker: Tracker | None = None,
         join: Callable[[Batch], Iterable[Batch]] | None = None,
+        skip_replays: bool = True,
+        tally: Tally | None = None,
+        say: Callable[[str], None] | None = None,
     ) -> None:
         self.readings = 0
         self.missing = 0
@@ -78,11 +94,16 @@ class Scorer:
         self._band = band
         self._every = every
         self._join = join
+        self._utc = True
+        self._tally = tally or Tally()
+        self._say = say or (lambda _: None)
         self.tracker = tracker or Tracker(fleet)
+        self.baselines = BaselineCheck(self.tracker, self._say)
         self._due = time.monotonic() + every
         self._stored_keys = StoredKeys(fleet, value_names)
         # Without a store, a file or pipe has no earlier run to repeat.
-        self._replays = Replays(fleet, redelivery) if redelivery or fleet.store is not None else None
+        has_past = redelivery or fleet.store is not None
+        self._replays = Replays(fleet, redelivery) if skip_replays and has_past else None
 
     @property
     def replays(self) -> int:
@@ -92,6 +113,28 @@ class Scorer:
     def stored_key(self, key: str) -> str:
         """The key under which the fleet has a sensor that has come in this run."""
         return self._stored_keys.stored(key)
+
+    def holds_labels(self, key: str, channel: str | None) -> bool:
+        """Whether a source's sensor, or one channel of its machine, gives labels and not numbers."""
+        return self._fleet.settings.holds_labels(key if channel else self._stored_keys.meet(key), channel)
+
+    def zone(self, key: str, channel: str | None) -> ZoneInfo | None:
+        """The zone of a source's sensor, or of the machine that has this channel."""
+        settings = self._fleet.settings
+        return settings.zone(key, (channel,)) if channel else settings.zone(self._stored_keys.meet(key))
+
+    def prepare_for(self, log: Log) -> None:
+        """Prepare for a log's batches. How its cells and times are read depends on each sensor's settings."""
+
+        def was_running(key: str) -> bool:
+            key = key if log.channels else self._stored_keys.meet(key)
+            return key not in self._fleet or not self.tracker[key].stopped
+
+        self._utc = log.utc
+        self._tally = log.tally
+        log.was_running = was_running
+        if "state" in self._fleet.settings.kinds:
+            log.holds_labels = self.holds_labels
 
     def run(self, batches: Iterable[Batch], stop: Callable[[], object] = lambda: False) -> None:
         """Score until the batches end or `stop()` is true, then take a last checkpoint.
@@ -141,12 +184,32 @@ class Scorer:
 
     def learn(self, batches: Iterable[Batch]) -> None:
         """Score and learn new readings, and write their rows."""
-        for batch in itertools.chain.from_iterable(map(self.tracker.parts, batches)):
-            verdicts = self._fleet.update_many(batch.keys, batch.readings, batch.local_times, band=self._band)
+        for batch in itertools.chain.from_iterable(map(self.tracker.parts, map(self._fitting, batches))):
+            is_local = not self._utc and self._fleet.settings.has_zones
+            times = as_clock_times(batch.times) if is_local else batch.local_times
+            verdicts = self._fleet.update_many(batch.keys, batch.readings, times, self._band, batch.running)
             written = self._stored_keys.to_written(batch)
             self._sink.write(written, verdicts)
             self.tracker.observe(batch, written.keys, verdicts)
+            self.baselines.observe(batch, verdicts)
             self.readings += len(batch)
             self.missing += len(batch) - int(np.count_nonzero(batch.present))
             self.alarms += int(np.count_nonzero(verdicts.alarm))
             self.unsaved = max(self.unsaved, len(batch))  # held rows may predate the last checkpoint
+
+    def _fitting(self, batch: Batch) -> Batch:
+        """The batch less the values that do not fit their kinds, which are counted."""
+        misfits = kinds.find_misfits(self._fleet.settings, batch)
+        if not misfits.any():
+            return batch
+        for cell in zip(*np.nonzero(misfits), strict=True):
+            key = batch.keys[cell[0]]
+            value = (batch.labels is not None and batch.labels[cell]) or f"{batch.values[cell]:g}"
+            name = " ".join([key, *(batch.channels[place] for place in cell[1:])]).strip()
+            example = f"{name} = {value}" if name else value
+            self._tally.add(MISFITS, 1, text=example)
+            self.tracker.count_skipped(key, 1)
+            # A service may run for months, so say the 1st, 10th, 100th and so on.
+            if str(count := self._tally.counts[MISFITS]).rstrip("0") == "1":
+                self._say(f"{MISFITS}: {count:,} so far, the last {show(example)}")
+        return kinds.without(batch, misfits)

@@ -68,10 +68,16 @@ class StoredKeys:
             return dataclasses.replace(batch, channels=channels)
         if self._names:
             for key in set(batch.keys.tolist()).difference(self._stored):
-                stored = self._stored[key] = self._find(key)
-                if stored != key:
-                    self._written[stored] = key
+                self.meet(key)
         return _renamed(batch, self._stored) if self._written else batch
+
+    def meet(self, key: str) -> str:
+        """The fleet's key for a sensor that is no machine."""
+        if self._names and key not in self._stored:
+            stored = self._stored[key] = self._find(key)
+            if stored != key:
+                self._written[stored] = key
+        return self.stored(key)
 
     def stored(self, key: str) -> str:
         """The fleet's key for one that `to_stored` has met. Any other comes back as it is."""

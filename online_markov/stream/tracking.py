@@ -104,6 +104,9 @@ class Tracker:
             activity.last_value = value
             activity.ready = ready
             activity.silent = False
+        running = [True] * len(keys) if batch.running is None else batch.running.tolist()
+        for key, is_running in dict(zip(keys, running, strict=True)).items():
+            self.activities[key].stopped = not is_running
         if involved := set(batch.keys[verdicts.alarm].tolist()) | (self.open & distinct):
             self._follow_incidents(involved, batch, verdicts, present)
 
@@ -133,7 +136,7 @@ class Tracker:
 
     def report_silence(self, key: str, time: float, last_seen: float) -> Verdict | None:
         """Tell a sensor's detector that it is silent. Returns the verdict if that raises an alarm."""
-        if key not in self.fleet:
+        if key not in self.fleet or self[key].stopped:
             return None
         verdict = self.fleet[key].report_silence(time)._replace(channel=None)
         self[key].silent = not verdict.muted

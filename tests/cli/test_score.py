@@ -194,7 +194,7 @@ def test_a_column_with_no_name_keeps_its_detector_too():
 def test_a_state_keeps_its_settings_and_its_column():
     score(log(LINES[:9]), "--state", "state", "--direction", "up")
     score(log(head="Timestamp,VALUE\n"), "--state", "state")
-    assert "direction='up'" in score(log(), "--state", "state", "--direction", "down", code=1).stderr
+    assert "direction changed from 'up' to" in score(log(), "--state", "state", "--direction", "down").stderr
     assert "learned the column 'value'" in score(log(head="time,flow\n"), "--state", "state", code=1).stderr
 
 

@@ -43,7 +43,6 @@ def test_a_machine_with_no_key_that_comes_newest_first(read):
 def test_labels_stay_text(read):
     log = read(PLANT, channels=("flow", "mode"), states=("mode",))
     assert log.labels == [[None, "RUN"], [None, "IDLE"], [None, None], [None, "RUN"]]
-    assert log.label_names == ["mode"]
     assert not log.tally.counts
     assert read(PLANT, states=("mode",)).labels == ["RUN", "IDLE", None, "RUN"]
     assert read(PLANT, value=("flow", "run"), states=("run",)).labels[:4] == [None, "1", None, "0"]

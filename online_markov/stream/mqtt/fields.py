@@ -1,5 +1,6 @@
 """Finding a reading's value, time and key among the fields of a JSON message."""
 
+import functools
 import json
 import re
 from typing import Any, NamedTuple
@@ -49,10 +50,7 @@ def find_layout(paths: tuple[str, ...], options: ReadOptions, value_names: list[
 
     With `--channels`, a message that has no field for its value may have a channel in every field.
     """
-    folded = {fold(path): path for path in paths}
-
-    def find(name: str) -> str | None:
-        return name if name in paths else folded.get(fold(_INDEX.sub(r".\1", name).removeprefix(".")))
+    find = functools.partial(find_path, paths)
 
     def require(option: str, names: tuple[str, ...]) -> list[str]:
         found = [] if names == ("none",) else [find(name) for name in names]
@@ -79,6 +77,13 @@ def find_layout(paths: tuple[str, ...], options: ReadOptions, value_names: list[
         times = [path for path in time if options.time or not is_t(path)]
         value = [(path, path) for path in paths if path and path not in key + times]
     return Layout(time, key, value)
+
+
+def find_path(paths: tuple[str, ...], name: str) -> str | None:
+    """The path that an option names: exactly, or else in any letter case."""
+    if name in paths:
+        return name
+    return {fold(path): path for path in paths}.get(fold(_INDEX.sub(r".\1", name).removeprefix(".")))
 
 
 def is_t(path: str) -> bool:

@@ -1,6 +1,7 @@
 """Silence on a live feed, where it is timed by the arrival of messages."""
 
 import math
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -25,12 +26,15 @@ class LiveTracker(Tracker):
     ----------
     clock, now
         The journal's clock, and epoch seconds, as of its first entry with that clock. The caller sets both.
+    is_running
+        Says whether the running flag of a sensor's name is up. The caller sets it, if there are flags.
     """
 
     def __init__(self, fleet: Fleet, sink: EventSink, limit: float | None, clock: int = 0) -> None:
         super().__init__(fleet, sink)
         self.clock = clock
         self.now = math.nan
+        self.is_running: Callable[[str], bool] | None = None
         self._timed_mutes: set[str] = set()
         self._limit = limit
         self.activities.update({key: self[key] for key in fleet.notes.get(UNSCORED, ())})
@@ -55,6 +59,22 @@ class LiveTracker(Tracker):
         for key in set(batch.keys[~present].tolist()):
             if self.activities[key].heard is None:
                 self.activities[key].heard = self.clock
+        if self.is_running:
+            self._follow_flags(set(batch.keys.tolist()))
+
+    def note_flags(self, topics: set[str]) -> None:
+        """Take in that the running flags of these topics have changed, perhaps with no reading."""
+        starts = tuple(f"{topic}/" if topic else "" for topic in topics)
+        self._follow_flags(key for key, its in self.activities.items() if f"{its.name}/".startswith(starts))
+
+    def _follow_flags(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            activity = self.activities[key]
+            if self.is_running and activity.stopped == self.is_running(activity.name):
+                activity.stopped = not activity.stopped
+                if activity.heard is not None:  # a machine that starts again gets its whole limit to speak
+                    activity.heard = self.clock
+                self.touch(key)
 
     def obey(self, command: commands.Command, now: float) -> None:
         """Carry out an operator's command. Raises `InputError` if that cannot be done."""

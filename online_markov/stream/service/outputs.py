@@ -70,6 +70,12 @@ class Outputs:
         self._rows: list[tuple[str, bytes]] = []
         self._events: list[tuple[str, bytes]] = []
 
+    def set_fingerprint(self, fingerprint: str) -> None:
+        """The options have changed, so what the journal gives from now on may not be what was queued."""
+        if fingerprint != self._fingerprint:
+            self._fingerprint = fingerprint
+            self.queued_through = 0
+
     def write(self, batch: Batch, verdicts: Verdicts) -> None:
         """Pass on a batch's rows."""
         if self._writer:

@@ -21,6 +21,7 @@ def status_row(summary: dict[str, Any] | None, activity: Activity) -> Row:
     """A sensor's row, from its detector's summary and its record."""
     summary = summary or _NO_DETECTOR
     number, reason, since = summary["open"] or (None, None, None)
+    is_frozen = summary["settings"] and summary["settings"]["frozen"]
     return {
         "key": activity.name,
         "readings": summary["readings"],
@@ -35,6 +36,8 @@ def status_row(summary: dict[str, Any] | None, activity: Activity) -> Row:
         "since": iso_time(since),
         "muted": summary["muted"],
         "muted_until": iso_time(activity.muted_until or summary["muted_until"]),
+        "stopped": activity.stopped,
+        "baseline": ("no longer fits" if activity.unfit else "fits") if is_frozen else None,
         "settings": summary["settings"],
     }
 

@@ -76,7 +76,10 @@ class Watcher:
             every=math.inf,
             tracker=self.tracker,
             join=self._machines.join if self._machines else None,
+            tally=messages.tally,
+            say=log.warning,
         )
+        self.tracker.is_running = messages.flags.is_running if messages.flags else None
         self._fleet = fleet
         self._database = database
         self._journal = Journal(database)
@@ -87,7 +90,7 @@ class Watcher:
         self._saved_position = self.position
         self._saved_count = 0
         self._status_due = 0.0
-        self.tracker.changed.update(self.tracker.activities)
+        self._follow_settings()
 
     def step(self) -> bool:
         """Score the next entries, and do whatever is due. Returns whether there were any."""
@@ -112,10 +115,18 @@ class Watcher:
             self.checkpoint()
         return bool(entries)
 
-    def checkpoint(self) -> None:
-        """Save the fleet with its place in the journal."""
+    def note_new_settings(self, fingerprint: str) -> None:
+        """The fleet's settings have changed. Save them with the place in the journal where they begin."""
+        self._outputs.set_fingerprint(fingerprint)
+        self.scorer.baselines.review()
+        self._follow_settings()
+        self.checkpoint(force=True)
+        self.publish_status()
+
+    def checkpoint(self, force: bool = False) -> None:
+        """Save the fleet with its place in the journal. `force` does so even if that has not moved."""
         start = time.monotonic()
-        if self.position != self._saved_position:
+        if force or self.position != self._saved_position:
             self._fleet.notes |= {
                 POSITION: self.position,
                 CLOCK: self.tracker.clock,
@@ -141,6 +152,11 @@ class Watcher:
             publish_rows(self._database, rows)
         tracker.changed.clear()
         self._status_due = time.monotonic() + _STATUS_EVERY
+
+    def _follow_settings(self) -> None:
+        settings = self._fleet.settings
+        self._messages.settings = self.scorer if "state" in settings.kinds or settings.has_zones else None
+        self.tracker.changed.update(self.tracker.activities)
 
     def _score(self, entries: Sequence[Entry]) -> None:
         """Score entries that share one second of the clock. How many come together changes no output."""
@@ -185,6 +201,9 @@ class Watcher:
         for key, count in self._messages.skipped.items():
             self.tracker.count_skipped(self.scorer.stored_key(key), count)
         self._messages.skipped.clear()
+        if (flags := self._messages.flags) and flags.flipped:
+            self.tracker.note_flags(flags.flipped)
+            flags.flipped.clear()
 
     def _reach(self, position: int) -> None:
         self._outputs.commit(position)
