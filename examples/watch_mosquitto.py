@@ -12,10 +12,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 import numpy as np
 
 COMMAND = [sys.executable, "-m", "online_markov.cli"]
+CONFIG = Path(__file__).resolve().parent / "service" / "plant.toml"
+SHARED = ["--config", CONFIG, "--state", "plant.state", "--events"]  # by `score` and `watch`
 WEEK = 7 * 24 * 60  # readings, one a minute
 TODAY = 600
 FAULT = range(WEEK + 100, WEEK + 130)
@@ -51,7 +54,7 @@ def learn(history):
         print("topic,time,value", file=file)
         for reading in history:
             print("plant/boiler", reading["time"], reading["value"], sep=",", file=file)
-    options = ["--key", "topic", "--state", "plant.state", "--events"]
+    options = ["--key", "topic", *SHARED]
     subprocess.run([*COMMAND, "score", "history.csv", *options], stdout=subprocess.DEVNULL, check=True)
 
 
@@ -76,7 +79,7 @@ def main(mosquitto):
         port = probe.getsockname()[1]
     with open("mosquitto.conf", "w") as file:
         print(f"listener {port} 127.0.0.1", "allow_anonymous true", sep="\n", file=file)
-    options = [f"mqtt://127.0.0.1:{port}/plant/#", "--state", "plant.state", "--events", "--format", "jsonl"]
+    options = [f"mqtt://127.0.0.1:{port}/plant/#", *SHARED, "--format", "jsonl"]
 
     with (
         running([mosquitto, "-c", "mosquitto.conf"], " running"),
