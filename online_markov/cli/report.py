@@ -13,10 +13,11 @@ from online_markov.io.base import InputError, ReadOptions
 
 if TYPE_CHECKING:
     from online_markov.detect.detector import MarkovDetector
+    from online_markov.fleet.fleet import Fleet
     from online_markov.io.log import Log
     from online_markov.plot.report.chance import Rules
     from online_markov.plot.report.page import About
-    from online_markov.stream.scoring import Scorer
+    from online_markov.stream.scoring import Scorer, Sink
 
 
 @click.command()
@@ -69,17 +70,13 @@ def report(file: str, out: Path, reading: ReadOptions, settings: options.Setting
         running.open_log(file, reading, settings, state, read_only=True) as (log, fleet),
         Recording(log.timed) as recording,
     ):
-        scorer = Scorer(
-            fleet, recording, value_names=running.value_names(log, reading), band=True, every=math.inf
-        )
+        scorer = Scorer(fleet, recording, value_names=running.value_names(log), band=True, every=math.inf)
         scorer.prepare_for(log)
         with contextlib.closing(running.batches(log)) as batches:
             scorer.run(batches)
-        running.summarise(log, scorer)
         if scorer.replays and not scorer.readings:
-            raise InputError(
-                f"{state} has already read all of {log.name}. To see that log, leave out --state"
-            )
+            scorer = _judge_again(log, fleet, recording)
+        running.summarise(log, scorer)
         if scorer.readings == scorer.missing:
             raise InputError(f"{log.name}: there are no readings in it")
         recording.finish()
@@ -91,6 +88,24 @@ def report(file: str, out: Path, reading: ReadOptions, settings: options.Setting
         )
         write_atomically(out, page)
     say(f"Wrote {click.format_filename(out)}. Open it in a browser.")
+
+
+def _judge_again(log: "Log", fleet: "Fleet", sink: "Sink") -> "Scorer":
+    """Score a log all of which the state has read, since leaving that out would leave no page."""
+    from online_markov.cli.running import value_names
+    from online_markov.io.log import Log
+    from online_markov.stream.scoring import Scorer
+
+    if log.live:
+        raise InputError(f"{fleet.store} has already read all of {log.name}. To see it, leave out --state")
+    scorer = Scorer(fleet, sink, value_names=value_names(log), band=True, skip_replays=False)
+    with Log(log.name, log.options) as again:
+        scorer.prepare_for(again)
+        scorer.run(again)
+    log.tally.add(
+        "rows that the state had read, judged again, so alarms may differ from then", scorer.readings
+    )
+    return scorer
 
 
 def _require_page_path(out: Path, file: str) -> None:

@@ -70,7 +70,7 @@ def open_log(
         for change in configuring.configure(fleet, settings, columns):
             say(change)
         if settings.baseline:
-            learn_baseline(settings.baseline, reading, fleet, value_names(log, reading), log)
+            learn_baseline(settings.baseline, reading, fleet, value_names(log), log)
         yield log, fleet
         for sentence in configuring.unused(fleet, settings):
             say(sentence)
@@ -82,9 +82,9 @@ def require_something_to_freeze(settings: Settings, fleet: Fleet | None) -> None
         raise click.UsageError("--frozen needs a --baseline, or a --state that has learned")
 
 
-def value_names(log: Log, reading: ReadOptions) -> Sequence[str]:
+def value_names(log: Log) -> Sequence[str]:
     """The names of a log's columns of readings. With no header, they are the positions in the options."""
-    return log.value_names if any(log.value_names) else reading.value
+    return log.value_names if any(log.value_names) else log.options.value
 
 
 @contextlib.contextmanager

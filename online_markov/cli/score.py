@@ -62,7 +62,7 @@ def score(
     if file == "-":
         running.warm_up()
     with running.open_log(file, reading, settings, state) as (log, fleet):
-        names = running.value_names(log, reading)
+        names = running.value_names(log)
         notice = say if log.live else None  # a file's notices come with the counts at its end
         if events:
             changes = EventWriter(sys.stdout.buffer, form, utc=log.utc)

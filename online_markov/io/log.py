@@ -80,13 +80,14 @@ class Log:
 
     def __init__(self, path: str, options: ReadOptions | None = None) -> None:
         self.name = "stdin" if path == "-" else path
+        self.options = options or ReadOptions()
         self.tally = Tally()
         self.holds_labels: Callable[[str, str | None], bool] | None = None
         self.was_running: Callable[[str], bool] = lambda _: True
         self._open = contextlib.ExitStack()
         try:
             with self._naming_errors():
-                self._prepare(path, options or ReadOptions())
+                self._prepare(path, self.options)
         except BaseException:
             self.close()
             raise

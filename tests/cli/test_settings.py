@@ -265,7 +265,7 @@ def test_a_report_reads_a_state_without_changing_it():
     run("score", write(TEMP[:900]), *STATE)
     before = Path("state").read_bytes()
     options = "--out", "page.html", *STATE
-    assert "leave out --state" in run("report", "log.csv", *options, code=1).stderr
+    assert "judged again, so alarms may differ from then: 900" in run("report", "log.csv", *options).stderr
     result = run(
         "report", write(changed(TEMP, "Temp", 910, 80.0)), *options, "--frozen", "--limits", "temp=:99"
     )
