@@ -17,7 +17,7 @@ from pathlib import Path
 from tests.watch.forked import Forked
 
 
-def until(holds, what, seconds=90):
+def until(holds, what, seconds=120):
     give_up = time.monotonic() + seconds
     while not holds():
         assert time.monotonic() < give_up, f"gave up waiting for {what}"
@@ -143,7 +143,9 @@ class RabbitMQ(Broker):
             self.process = subprocess.Popen([program], stdout=file, stderr=file, env=env, process_group=0)
         try:
             until(
-                lambda: "startup complete" in log.read_text() or self.process.poll() is not None, "RabbitMQ"
+                lambda: "startup complete" in log.read_text() or self.process.poll() is not None,
+                "RabbitMQ",
+                seconds=600,
             )
             assert self.process.poll() is None, log.read_text()
         except BaseException:
