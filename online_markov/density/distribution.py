@@ -36,41 +36,16 @@ class Mixture(NamedTuple):
     below: np.ndarray  # the mass at all earlier nodes
 
 
-class TransitionDistribution(Distribution):
-    """The distribution of the reading that follows one state.
+Smoothed = tuple[float, np.ndarray, np.ndarray, np.ndarray]
 
-    Parameters
-    ----------
-    fallback
-        The model's fallback.
-    start
-        The state's value on the fallback's step axis.
-    origin, cell
-        The lattice of the reading's axis.
-    columns, counts
-        The numbers of some columns of tiles, increasing, and for each a row of SIDE counts. These are the
-        readings, weighted by the kernel of the state.
-    one_pair
-        What the newest pair would add to those counts, had it started from this very state.
-    taps
-        The kernel of the reading.
-    """
+
+class TransitionDistribution(Distribution):
+    """The distribution of the reading that follows one state."""
 
     __slots__ = ("_mixture",)
 
-    def __init__(
-        self,
-        fallback: np.ndarray,
-        start: float,
-        origin: float,
-        cell: float,
-        columns: np.ndarray,
-        counts: np.ndarray,
-        one_pair: float,
-        taps: np.ndarray,
-    ) -> None:
-        spline_part = _build.call(fallback, cell, columns, counts, one_pair, taps)
-        self._mixture = Mixture(fallback, start, origin, cell, *spline_part)
+    def __init__(self, mixture: Mixture) -> None:
+        self._mixture = mixture
 
     def _logpdf(self, x: np.ndarray) -> np.ndarray:
         return self._apply(_log_densities, x)
@@ -148,17 +123,31 @@ def include_column(columns: np.ndarray, count: int, column: int) -> int:
     return count + 1
 
 
-@Direct
 @compiled
-def _build(
+def smooth_counts(
     fallback: np.ndarray,
     cell: float,
     columns: np.ndarray,
     counts: np.ndarray,
     one_pair: float,
     taps: np.ndarray,
-) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
-    """Smooth the counts into the last four fields of a Mixture."""
+) -> Smoothed:
+    """Smooth the readings that followed a state into the last four fields of a Mixture.
+
+    Parameters
+    ----------
+    fallback
+        The model's fallback.
+    cell
+        Of the reading's lattice.
+    columns, counts
+        The numbers of some columns of tiles, increasing, and for each a row of SIDE counts. These are the
+        readings, weighted by the kernel of the state.
+    one_pair
+        What the newest pair would add to those counts, had it started from this very state.
+    taps
+        The kernel of the reading.
+    """
     # Columns are laid end to end, with room for the kernel around each. A wider gap is cut short.
     pad = len(taps) // 2 + _ZEROS
     longest = SIDE + 2 * pad

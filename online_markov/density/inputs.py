@@ -123,6 +123,8 @@ class Inputs:
 
     def state_to_predict(self, x: Any) -> Any:
         """The state that the argument of `predict_one` stands for."""
+        if type(x) is float and self.order == 1:
+            return as_reading(x)
         if x is None:
             if self.given and not self.is_own_past:
                 raise ValueError(
@@ -208,7 +210,7 @@ class Inputs:
 
 def is_dict(x: Any) -> bool:
     """Whether this is a mapping of features."""
-    return type(x) is dict or (type(x) is not float and isinstance(x, Mapping))
+    return type(x) is dict or (x is not None and type(x) is not float and isinstance(x, Mapping))
 
 
 def is_frame(values: Any) -> bool:

@@ -24,7 +24,14 @@ from online_markov.density.clusters.table import (
     position_of,
 )
 from online_markov.density.counts import NEGLIGIBLE_SUM, KernelSums, Scorer
-from online_markov.density.distribution import TransitionDistribution, bisect, include_column
+from online_markov.density.distribution import (
+    Mixture,
+    Smoothed,
+    TransitionDistribution,
+    bisect,
+    include_column,
+    smooth_counts,
+)
 from online_markov.density.grid.tiles import SIDE, locate, tile_of
 from online_markov.density.kernels import Kernel
 from online_markov.density.tally import BATCHES, MOST_STATE_VALUES, as_view
@@ -97,13 +104,10 @@ class ClusterSums(KernelSums):
         found, one_pair = _near_readings.call(
             self._tallies, self._pairs.arrays, self._window, np.array(state), points
         )
-        cells = self._kernel.cells_per_bandwidth
-        cell = float(self._window.bandwidths[-1]) / cells
-        columns, counts = _bin_readings.call(points[:found], cell)
+        cell = float(self._window.bandwidths[-1]) / self._kernel.cells_per_bandwidth
+        smoothed = _smooth_readings.call(fallback, cell, points[:found], one_pair, self._kernel.standard_taps)
         start = state[fallback["step_axis"][0]]
-        return TransitionDistribution(
-            fallback, start, 0.0, cell, columns, counts, one_pair, self._kernel.standard_taps
-        )
+        return TransitionDistribution(Mixture(fallback, start, 0.0, cell, *smoothed))
 
     def scorer(self, fallback: np.ndarray) -> Scorer:
         return lambda state, reading: self.score_many(fallback, np.array([state]), np.array([reading])).item()
@@ -344,8 +348,10 @@ def _near_readings(
 
 @Direct
 @compiled
-def _bin_readings(points: np.ndarray, cell: float) -> tuple[np.ndarray, np.ndarray]:
-    """Bin weighted readings as `TransitionDistribution` takes them: columns, and the counts of each."""
+def _smooth_readings(
+    fallback: np.ndarray, cell: float, points: np.ndarray, one_pair: float, taps: np.ndarray
+) -> Smoothed:
+    """Bin weighted readings on a lattice with this cell, and smooth them."""
     columns = np.empty(len(points), np.int64)
     found = 0
     for i in range(len(points)):
@@ -361,4 +367,4 @@ def _bin_readings(points: np.ndarray, cell: float) -> tuple[np.ndarray, np.ndarr
             shares = spline.weights(offset)
             for k in range(4):
                 line[place + k] += points[i, 1] * shares[k]
-    return columns[:found], counts
+    return smooth_counts(fallback, cell, columns[:found], counts, one_pair, taps)

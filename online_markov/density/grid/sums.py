@@ -11,15 +11,22 @@ from typing import NamedTuple
 import numpy as np
 
 from online_markov._core import spline
-from online_markov._core.jit import Direct, compiled_short, inlined, vectorised
+from online_markov._core.jit import Direct, compiled, compiled_short, inlined, vectorised
 from online_markov.density import fallback as fallbacks
 from online_markov.density.counts import NEGLIGIBLE_SUM, KernelSums, Scorer
-from online_markov.density.distribution import TransitionDistribution, include_column
+from online_markov.density.distribution import (
+    Mixture,
+    Smoothed,
+    TransitionDistribution,
+    include_column,
+    smooth_counts,
+)
 from online_markov.density.grid.tiles import (
     AREA,
     LOST,
     MARGIN,
     OWNED,
+    REACH,
     SIDE,
     TileArrays,
     Tiles,
@@ -94,19 +101,8 @@ class TileSums(KernelSums):
         return np.array([kernel[len(kernel) // 2] for kernel in kernels]) * [self._x_width, self._y_width]
 
     def distribution(self, fallback: np.ndarray, state: float) -> TransitionDistribution:
-        columns = np.empty(self._tiles.capacity, np.int64)
-        counts = np.empty((self._tiles.capacity, SIDE))
-        found, one_pair = _collapse.call(self._tallies, self._arrays, self._window, state, columns, counts)
-        return TransitionDistribution(
-            fallback,
-            state,
-            self._tiles.origin,
-            self._y_cell,
-            columns[:found],
-            counts,
-            one_pair,
-            self._window.y_taps,
-        )
+        smoothed = _smooth_at.call(self._tallies, self._arrays, self._window, fallback, state)
+        return TransitionDistribution(Mixture(fallback, state, self._tiles.origin, self._y_cell, *smoothed))
 
     def scorer(self, fallback: np.ndarray) -> Scorer:
         tallies = self._tallies
@@ -255,28 +251,26 @@ def _margin_sums(tiles: TileArrays, window: Window, x: np.ndarray, sums: np.ndar
 
 
 @Direct
-@compiled_short
-def _collapse(
-    tallies: np.ndarray,
-    tiles: TileArrays,
-    window: Window,
-    x: float,
-    columns: np.ndarray,
-    counts: np.ndarray,
-) -> tuple[int, float]:
-    """Write out the columns that have a tile near x, and the weighted rows of each.
-
-    Gives the number of columns, and `_one_pair`.
-    """
+@compiled
+def _smooth_at(
+    tallies: np.ndarray, tiles: TileArrays, shared: Window, fallback: np.ndarray, x: float
+) -> Smoothed:
+    """Collapse the rows around x in every column of tiles that has any, and smooth the line that results."""
+    # This function lets other threads run, so it takes working space of its own.
+    window = Window(
+        shared.x_taps, shared.y_taps, shared.x_peak, np.empty(len(shared.row_weights)), shared.line
+    )
     first, length = rows = _weigh_rows(tiles, window, x)
+    top = -REACH if length == _ALL_ROWS else tile_of(first - 3)[0]
+    bottom = REACH if length == _ALL_ROWS else tile_of(first + length - 1)[0]
+    columns = np.empty(tiles.lattice[0].used, np.int64)
     found = 0
-    for slot in range(tiles.lattice[0].used):
-        top = tiles.keys[slot, 0] * OWNED
-        is_near = length == _ALL_ROWS or (length > 0 and first - SIDE < top < first + length)
-        if is_near and tiles.keys[slot, 1] != MARGIN:
+    for slot in range(len(columns) if length else 0):
+        # One unsigned comparison tests both ends, and is almost always false, which the processor predicts.
+        if np.uint64(tiles.keys[slot, 0] - top) <= np.uint64(bottom - top) and tiles.keys[slot, 1] != MARGIN:
             found = include_column(columns, found, tiles.keys[slot, 1])
+    counts = np.zeros((found, SIDE))
     for k in range(found):
-        for j in range(SIDE):
-            counts[k, j] = 0.0
         _add_column(tiles, window, rows, columns[k], counts[k])
-    return found, _one_pair(tallies, window, x)
+    one_pair = _one_pair(tallies, window, x)
+    return smooth_counts(fallback, tiles.lattice[0].cell[1], columns[:found], counts, one_pair, window.y_taps)
