@@ -171,7 +171,7 @@ def fit_partition(
     for pieces in _by_key(batches):
         for piece in pieces:
             density.learn_many(piece[reading].to_numpy(zero_copy_only=False))
-        density.learn_one(None)  # so that no pair joins two sensors
+        density.learn_many(np.full(np.max(density.lag or 1), np.nan))  # so that no pair joins two sensors
     yield pa.record_batch({"shard": [density.to_bytes()]})
 
 
