@@ -25,7 +25,8 @@ def estimates(model: TransitionDensity) -> list[float]:
 
 def consistency_run(seed: int, sizes: np.ndarray) -> list[list[float]]:
     """The estimates as one stream grows. With h = n^(-1/6), squared errors should fall as n^(-2/3)."""
-    model, found = TransitionDensity(PowerSchedule(1.0, 1 / 6)), []
+    model = TransitionDensity(PowerSchedule(1.0, 1 / 6))
+    found = []
     for chunk in np.split(readings(seed, sizes[-1] + 1), sizes[:-1] + 1):
         model.learn_many(chunk)
         found.append(estimates(model))

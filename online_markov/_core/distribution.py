@@ -10,7 +10,11 @@ import numpy as np
 
 from online_markov._core.inputs import as_reading
 
-_MODE_POINTS = 257
+_MODE_POINTS = 257  # quantiles among which the mode is first sought
+_MODE_ZOOMS = 2  # times that the search then closes in,
+_ZOOM_POINTS = 65  # each time on this many points between the best one's neighbours
+_LARGEST_LOG = 700.0  # below this, `math.exp` does not overflow
+_LEAST_SHARE = 2.0**-54  # a uniform draw may be 0, whose quantile is infinite
 
 
 def as_points(x: Any, name: str = "x") -> np.ndarray:
@@ -72,40 +76,80 @@ class Distribution(abc.ABC):
     @property
     @abc.abstractmethod
     def mean(self) -> float:
-        """The expected reading. A Cauchy tail, which has no mean, counts at its centre."""
+        """The expected reading."""
 
     @property
     def mode(self) -> float:
         """The likeliest reading."""
         points = self._ppf((np.arange(_MODE_POINTS) + 0.5) / _MODE_POINTS)  # dense where the mass is
-        for _ in range(2):
+        for _ in range(_MODE_ZOOMS):
             best = int(np.argmax(self._logpdf(points)))
             around = points[max(best - 1, 0)], points[best], points[min(best + 1, len(points) - 1)]
-            points = np.interp(np.linspace(-1, 1, 65), (-1, 0, 1), around)
+            points = np.interp(np.linspace(-1, 1, _ZOOM_POINTS), (-1, 0, 1), around)
         return float(points[np.argmax(self._logpdf(points))])
 
     def logpdf(self, x: Any) -> Any:
-        """The log of the density at `x`."""
-        if type(x) is float and x - x == 0.0:
+        """The log of the density.
+
+        Parameters
+        ----------
+        x
+            Readings.
+
+        Returns
+        -------
+        Its value at each, which is -inf outside the bounds.
+        """
+        if type(x) is float and math.isfinite(x):
             return self._logpdf_one(x)
         return _apply(self._logpdf, as_points(x), (-math.inf, math.inf), (-math.inf, -math.inf))
 
     def pdf(self, x: Any) -> Any:
-        """The density at `x`."""
+        """The density.
+
+        Parameters
+        ----------
+        x
+            Readings.
+
+        Returns
+        -------
+        Its value at each.
+        """
         log = self.logpdf(x)
-        if type(log) is float and log < 700.0:
+        if type(log) is float and log < _LARGEST_LOG:
             return math.exp(log)
         with np.errstate(over="ignore"):
             return plain(np.exp(log))
 
     def cdf(self, x: Any) -> Any:
-        """The chance of a reading of at most `x`."""
-        if type(x) is float and x - x == 0.0:
+        """The cumulative distribution function.
+
+        Parameters
+        ----------
+        x
+            Readings.
+
+        Returns
+        -------
+        For each, the chance of a reading that is no greater.
+        """
+        if type(x) is float and math.isfinite(x):
             return self._cdf_one(x)
         return _apply(self._cdf, as_points(x), (-math.inf, math.inf), (0.0, 1.0))
 
     def ppf(self, q: Any) -> Any:
-        """The quantile: the reading whose `cdf` is `q`."""
+        """The quantile function, which is the inverse of `cdf`.
+
+        Parameters
+        ----------
+        q
+            Chances, from 0 to 1.
+
+        Returns
+        -------
+        For each, the reading whose `cdf` it is.
+        """
         if type(q) is float and 0.0 < q < 1.0:
             return self._ppf_one(q)
         shares = as_points(q, "q")
@@ -114,15 +158,37 @@ class Distribution(abc.ABC):
         return _apply(self._ppf, shares, (0.0, 1.0), self._support())
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
-        """The central interval that holds a share `level` of readings."""
+        """A central prediction interval.
+
+        Parameters
+        ----------
+        level
+            The share of readings that it holds.
+
+        Returns
+        -------
+        (low, high), with equal chances below and above.
+        """
         tail = (1.0 - as_level(level)) / 2
         return self.ppf(tail), self.ppf(1.0 - tail)
 
     def sample(self, size: int | tuple[int, ...] | None = None, seed: Any = None) -> Any:
-        """Random readings: one float, or an array of shape `size`. `seed` may be a numpy Generator."""
+        """Random readings.
+
+        Parameters
+        ----------
+        size
+            The shape of the result.
+        seed
+            A number, or a numpy Generator.
+
+        Returns
+        -------
+        An array, or one float if `size` is None.
+        """
         if size is not None and min(map(operator.index, np.atleast_1d(size)), default=0) < 0:
             raise ValueError(f"size must not be negative, not {size!r}")
-        return self.ppf(np.maximum(np.random.default_rng(seed).random(size), 2.0**-54))
+        return self.ppf(np.maximum(np.random.default_rng(seed).random(size), _LEAST_SHARE))
 
     def __repr__(self) -> str:
         low, high = self.interval(0.9)
@@ -135,6 +201,7 @@ def _apply(
     ends: tuple[float, float],
     at_ends: tuple[float, float],
 ) -> Any:
+    """Call `hook` on the points strictly between `ends`. Those on an end get `at_ends`, and the rest NaN."""
     flat = points.ravel()
     inside = (flat > ends[0]) & (flat < ends[1])
     if flat.size and inside.all():

@@ -340,8 +340,8 @@ class TransitionDensity(FixedSettings, Estimates, Saved, base.AnomalyDetector):
                 raise ValueError(f"models with different {name} cannot be merged: {ours!r} and {theirs!r}")
         if self._inputs.layout != other._inputs.layout:
             raise ValueError(
-                "models with a different lag or given cannot be merged: "
-                f"{self._inputs.layout} and {other._inputs.layout}"
+                "models with different states cannot be merged: "
+                f"{self._inputs.layout}, and {other._inputs.layout}"
             )
         for one, several in ((self, other), (other, self)):
             if several._features and not one._features and (one.n or one.on is not None):

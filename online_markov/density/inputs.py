@@ -53,7 +53,9 @@ class Inputs:
     @property
     def layout(self) -> str:
         """What a state holds, in words. Models can be merged only if theirs are the same."""
-        return f"lags {self.lags} and features {self.given}"
+        if self.order > 1:
+            return f"lags {self.lags} and features {self.given}"
+        return f"lag {max(self.lags, default=1)}" if self.is_own_past else "another feature"
 
     def usual_reading(self, x: Any) -> float:
         """The reading in an input that needs no checks, or else NaN. This is only a short cut."""
@@ -98,7 +100,7 @@ class Inputs:
     def follow(self, other: "Inputs") -> None:
         """Carry on from where another model's inputs have got to."""
         self.recent = other.recent.copy()
-        if self.on is not None and self.on == other.on:
+        if self.on == other.on and (self.on is not None or not self.names):
             self.names.update(sorted(other.names)[: max(_MOST_NAMES - len(self.names), 0)])
 
     def pairs(self, values: Any) -> list[Pairs]:
@@ -228,4 +230,5 @@ def _as_text(name: Hashable) -> str:
 
 
 def _as_rows(columns: list[np.ndarray]) -> np.ndarray:
-    return columns[0][:, None] if len(columns) == 1 else np.column_stack(columns)
+    """Columns side by side, in the one layout that compiled code takes."""
+    return np.ascontiguousarray(columns[0][:, None] if len(columns) == 1 else np.column_stack(columns))

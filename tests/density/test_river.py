@@ -48,6 +48,16 @@ def test_a_pipeline_gives_the_distribution_of_its_next_reading():
     assert pipeline.predict_one({}).interval() == plain.predict_one().interval()
 
 
+def test_models_behind_lags_merge_whatever_their_features_are_called():
+    values = processes.ar(0.5, 41)
+    first, second = (
+        learned({name: values[1:], f"{name}_lag": values[:-1]}, on=name, given=f"{name}_lag") for name in "ab"
+    )
+    assert first.merge(second).merge(learned(values)).n == 120
+    with pytest.raises(ValueError, match="another feature"):
+        first.merge(TransitionDensity(on="a", given="b"))
+
+
 def test_given_may_be_another_quantity():
     x = processes.ar(0.0, 90)
     model = learned(

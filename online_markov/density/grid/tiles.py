@@ -231,14 +231,14 @@ def _resample(source: TileArrays, target: TileArrays, axis: int, taps: np.ndarra
             for j in range(SIDE):
                 is_empty &= source.counts[np.uint64(line + j * across)] == 0.0
             for k in range(0 if is_empty else 1 if is_copied else len(taps)):
-                node = (source.keys[slot, axis] * OWNED + i) * (2 if finer else 1) if not is_copied else 0
-                node += k - len(taps) // 2
-                if is_copied:
-                    number, place = column, i
-                elif taps[k] != 0 and (finer or node & 1 == 0):
+                number = column
+                place = i
+                if not is_copied:
+                    # The tap's node, counted on the finer of the two lattices. A coarse node is an even one.
+                    node = (source.keys[slot, axis] * OWNED + i) * (2 if finer else 1) + k - len(taps) // 2
+                    if taps[k] == 0 or (node & 1 and not finer):
+                        continue
                     number, place = tile_of(node if finer else node >> 1)
-                else:
-                    continue
                 into = claim(target, number if axis == 0 else row, column if axis == 0 else number)
                 if into < 0:
                     return False
