@@ -1,6 +1,6 @@
 """MarkovForecaster beside skaters, SNARIMAX and the last value. Run with `python -m benchmarks.forecast`.
 
-With `--data DIR`, accuracy is measured on the `value` column of each CSV there instead, which takes longer.
+With `--data DIR`, it compares one-step log densities with skaters' on the `value` column of each CSV there.
 """
 
 import argparse
@@ -14,10 +14,12 @@ from river import datasets, time_series
 
 from online_markov import MarkovForecaster
 from tests import processes
-from tests.forecast.tools import futures
+from tests.forecast.tools import futures, noise, sun
 
 AHEAD, LENGTH, WARM_UP = 12, 1_200, 400
 EVERY = 9  # readings between two scored forecasts
+DENSITY_LENGTH = 6_000  # readings of each file
+DENSITY_WARM_UP = 500
 SHARES = (np.arange(20) + 0.5) / 20
 
 
@@ -68,6 +70,10 @@ def speed():
     print(f"a 90% interval on top      {microseconds(with_interval, values) - own:8.1f} µs")
     bulk = microseconds(model.learn_many, [np.array(values)]) / len(values)
     print(f"learn_many, a reading      {bulk:8.1f} µs")
+    columns = {name: noise(len(values), seed) for seed, name in enumerate("abc")}
+    informed = MarkovForecaster()
+    bulk = microseconds(lambda xs: informed.learn_many(values, xs=xs), [columns]) / len(values)
+    print(f"the same with 3 features   {bulk:8.1f} µs")
     far = Skater(AHEAD)
     for y in values[:200]:
         far.learn_one(y)
@@ -75,6 +81,12 @@ def speed():
     own = microseconds(model.forecast, [AHEAD] * 20)
     print(f"forecast({AHEAD})               {own:8.0f} µs; skaters, k={AHEAD}, {rival:.0f} µs")
     print(f"forecast_dist({AHEAD})          {microseconds(model.forecast_dist, [AHEAD] * 3):8.0f} µs")
+    coming = {name: column[:AHEAD] for name, column in columns.items()}
+    own = microseconds(lambda xs: informed.forecast_dist(AHEAD, xs), [coming])
+    print(f"the same with 3 features   {own:8.0f} µs")
+    own = microseconds(lambda size: model.sample_paths(AHEAD, size), [1_000])
+    print(f"sample_paths({AHEAD}, 1_000)    {own:8.0f} µs")
+    print(f"a model's size             {model._record.nbytes / 1e3:8.0f} KB")
 
 
 def errors(quantiles, y):
@@ -110,31 +122,21 @@ def score(values):
     return np.array([markov, skater, np.fmin.reduce(arima)]) / naive
 
 
-def accuracy(folder):
-    if folder:
-        columns = {
-            path.name: pl.read_csv(path, infer_schema_length=None)["value"]
-            for path in sorted(folder.glob("*.csv*"))
-        }
-        feeds = {
-            name.split(".")[0]: column.drop_nulls().cast(float).to_list() for name, column in columns.items()
-        }
-    else:
-        hours = np.arange(LENGTH)
-        feeds = {
-            "River's WaterFlow": [y for _, y in datasets.WaterFlow()],
-            "daily cycle": (3 * np.sin(hours * np.pi / 12) + processes.ar(0.8, LENGTH)).tolist(),
-            **{law: processes.simulate(law, LENGTH).tolist() for law in ("ar.9", "bimodal")},
-        }
+def accuracy():
+    hours = np.arange(LENGTH)
+    feeds = {
+        "River's WaterFlow": [y for _, y in datasets.WaterFlow()],
+        "daily cycle": (3 * np.sin(hours * np.pi / 12) + processes.ar(0.8, LENGTH)).tolist(),
+        **{law: processes.simulate(law, LENGTH).tolist() for law in ("ar.9", "bimodal")},
+    }
     print("\nErrors over the last value's: ours / skaters / SNARIMAX (the best of three, in hindsight)")
     print(
         f"{'':24}" + "".join(f"{f'{kind} at {step}':20}" for step in (1, AHEAD) for kind in ("CRPS", "MAE"))
     )
     tables = []
     for name, values in feeds.items():
-        if len(values) > WARM_UP + 100:
-            tables.append(score(values[:LENGTH]))
-            show(name, tables[-1])
+        tables.append(score(values[:LENGTH]))
+        show(name, tables[-1])
     show("median", np.median(tables, axis=0))
 
 
@@ -159,10 +161,58 @@ def coverage():
         print(f"{law:24}{np.mean(covered):.1%}")
 
 
+def night():
+    power = sun(41)[0]
+    shares = []
+    for now in range(38 * 24, 39 * 24, 3):
+        model = MarkovForecaster()
+        model.learn_many(power[:now], 3_600.0 * np.arange(now))
+        shares.append(np.mean(model.sample_paths(48, 200, seed=0)[:, power[now : now + 48] == 0] > 40))
+    print(f"\nSampled night readings above 40 W, of a 900 W panel after 38 nights: {np.mean(shares):.2%}")
+
+
+def dithered(path):
+    """A file's first readings, spread over their resolution, as repeats make log densities unbounded."""
+    values = (
+        pl.read_csv(path, infer_schema_length=None)["value"]
+        .drop_nulls()
+        .cast(float)
+        .to_numpy()[:DENSITY_LENGTH]
+    )
+    levels = np.unique(values)
+    resolution = np.median(np.diff(levels)) if len(levels) < len(values) / 2 else 0.0
+    width = max(resolution, 0.05 * np.abs(np.diff(values)).mean())
+    return (values + width * np.random.default_rng(0).uniform(-0.5, 0.5, len(values))).tolist()
+
+
+def log_densities(folder):
+    print(f"{'':28}Nats a reading above skaters   Inside the 90% band")
+    gains = []
+    for path in sorted(folder.glob("*.csv*")):
+        values = dithered(path)
+        ours, theirs, rows = MarkovForecaster(), Skater(1), []
+        for i, y in enumerate(values):
+            if i >= min(DENSITY_WARM_UP, len(values) // 3):
+                forecast = ours.predict_dist_one()
+                rows.append(
+                    (forecast.logpdf(y) - theirs.forecasts[0].logpdf(y), abs(forecast.cdf(y) - 0.5) <= 0.45)
+                )
+            ours.learn_one(y)
+            theirs.learn_one(y)
+        gain, covered = np.mean(rows, axis=0)
+        gains.append(gain)
+        print(f"{path.name.split('.')[0]:28}{gain:28.3f}{covered:22.1%}", flush=True)
+    print(f"median {np.median(gains):.3f}, least {min(gains):.3f}")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="a folder of CSV files, each with a `value` column")
     folder = parser.parse_args().data
-    speed()
-    coverage()
-    accuracy(folder)
+    if folder:
+        log_densities(folder)
+    else:
+        speed()
+        coverage()
+        night()
+        accuracy()

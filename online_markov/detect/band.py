@@ -103,7 +103,7 @@ def _forecast_scale(channel: Record, reading: Record) -> float:
     now = channel.engine.context
     return max(
         0.3 * now.recent_error + 0.5 * now.steady_error + 0.2 * channel.engine.scales.error,
-        reading.frame.stride,
+        reading.frame.gap_error,
     )
 
 

@@ -10,6 +10,7 @@ import math
 
 import numpy as np
 
+from online_markov._core import least_squares
 from online_markov._core.jit import Record, inner, layout
 from online_markov.predictor.history import ago
 from online_markov.predictor.scales import FIRST, clip
@@ -51,13 +52,7 @@ def measure(channels: Record, readings: Record, inverse: np.ndarray, work: np.nd
     for i in range(len(channels)):
         _fill_terms(channels[i], readings[i], terms[TERMS * i : TERMS * (i + 1)])
     terms[size - 1] = 1.0
-    for j in range(size):
-        pulls[j] = 0.0
-    for i in range(size):
-        term = terms[i]
-        for j in range(size):
-            pulls[j] += inverse[i, j] * term
-    leverage = _dot(terms[:size], pulls)
+    leverage = least_squares.project(inverse, terms, 1.0, pulls)
     for i in range(len(channels)):
         member, reading = channels[i].member, readings[i]
         if member.count > _SETTLE + size and reading.present:
@@ -75,7 +70,7 @@ def learn(channels: Record, inverse: np.ndarray, work: np.ndarray, weight: float
     """Add the row that `measure` has just seen, by the Sherman-Morrison formula."""
     size, terms, pulls = len(inverse), work[0], work[1]
     leverage = _dot(terms[:size], pulls)
-    if not 0 < leverage < 1e30:  # rounding has broken P
+    if not 0 < leverage < least_squares.BROKEN_LEVERAGE:
         for i in range(size):
             _forget(inverse, i)
         for i in range(len(channels)):
@@ -87,12 +82,7 @@ def learn(channels: Record, inverse: np.ndarray, work: np.ndarray, weight: float
             youngest = min(youngest, channels[i].member.count)
     weight *= min(1.0, _MOST_LEVERAGE * size / (leverage * youngest)) if youngest > 2 * size else 1.0
     root = math.sqrt(weight / (1 + weight * leverage))
-    for i in range(size):
-        pulls[i] *= root
-    for i in range(size):
-        own = pulls[i]
-        for j in range(size):
-            inverse[i, j] = (inverse[i, j] - own * pulls[j]) * (1 + 1 / MEMORY)
+    least_squares.update_covariance(inverse, pulls, root, MEMORY)
     for i in range(len(channels)):
         _review(channels[i], inverse, TERMS * i)
 

@@ -81,7 +81,7 @@ def _read_signals(channel: Record, reading: Record) -> None:
     now, scales, memory = engine.context, engine.scales, channel.memory
     y = reading.y
     # Means take the reading clipped, as the predictor does, so that one wild value leaves no long trace.
-    clipped = context.tame(now, scales, y, frame.stride)
+    clipped = context.clip_reading(now, scales, y, frame.gap_error)
     step = clipped - ago(now.history, 1) if y != now.last else 0.0
     miss = abs(clipped - frame.predicted)
     surprise = min(-math.log(frame.density), _MOST_SURPRISE)

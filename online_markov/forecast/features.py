@@ -3,31 +3,35 @@
 Each feature is standardised and gives three terms: its value, its change, and a bend for U-shaped effects.
 """
 
-import decimal
+import itertools
 import math
-import numbers
-import reprlib
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from online_markov._core import least_squares
-from online_markov._core.inputs import as_reading
 from online_markov._core.jit import Record, compiled, inner, layout
+from online_markov.forecast import model
+from online_markov.forecast.feature_values import ABSENT, MOST, as_columns, as_row
 from online_markov.predictor import scales
 from online_markov.predictor.context import LIMIT
 from online_markov.predictor.scales import FEW, clip
-from online_markov.predictor.settings import check_numbers
 from online_markov.state import State, conform, require
+from online_markov.state.records import Ranges
 
-MOST = 256  # features
 MEMORY = 3000.0  # readings
-OWN_TERMS, TERMS_EACH = 3, 3
+OWN_TERMS = 3  # the first terms, which are not of features
 ON_GUESS, ON_LAST, CONSTANT = range(OWN_TERMS)
-ABSENT = -math.inf  # a key that is not there; NaN is a value that is missing
+TERMS_EACH = 3
+FARTHEST_READING = 100.0  # units from its centre; a reading beyond is taken for junk
+FARTHEST_FEATURE = 30.0  # units from its centre, at which a feature is clipped
+# A centre and unit are renewed once the mean has moved by this many units, or the spread by this factor.
+STALE_SHIFT = 4.0
+STALE_RATIO = 3.0
+CHUNK = 2**10  # readings between two chances for Ctrl-C
 
-GAUGE = layout(
+SCALER = layout(
     scales=scales.SCALES,
     centre="f8",  # held still while it is near enough, so that coefficients keep their meaning
     unit="f8",  # likewise; 0 until the feature has moved enough
@@ -35,7 +39,7 @@ GAUGE = layout(
     seen="?",
     graded="?",  # has been something other than 0 or 1
 )
-_NUMBER = numbers.Real | np.bool_ | decimal.Decimal
+_SCALER_RANGES = Ranges(SCALER, {})
 
 
 class _Regression(NamedTuple):
@@ -49,90 +53,146 @@ class Features:
 
     def __init__(self) -> None:
         self.names: dict[Hashable, int] = {}
-        self.gauges = np.zeros(0, GAUGE)
+        self.scalers = np.zeros(0, SCALER)
         self.coefficients = np.zeros(OWN_TERMS)
         self.covariance = least_squares.PRIOR * np.eye(OWN_TERMS)
         self.turn = np.zeros(1, np.int64)
 
     def read(self, x: Any) -> tuple[np.ndarray, dict[Hashable, float]]:
-        """The known features of `x` in order, and its new ones. Text and the like is passed over."""
-        if type(x) is not dict and not isinstance(x, Mapping):
-            raise TypeError(f"x must be a dict of features or None, not {reprlib.repr(x)}")
-        values, new = [ABSENT] * len(self.names), {}
-        for name, value in x.items():
-            if type(value) is not float:
-                is_number = isinstance(value, _NUMBER) and not isinstance(value, np.timedelta64)
-                value = as_reading(value, f"feature {name!r}") if is_number else math.nan
-            if (at := self.names.get(name)) is not None:
-                values[at] = value if value - value == 0.0 else math.nan
-            elif value - value == 0.0:
-                new[name] = value
-        if len(values) + len(new) > MOST:
-            raise ValueError(f"x brings the numeric features to {len(values) + len(new)}; the most is {MOST}")
-        return np.array(values), new
+        """The known features of `x` in order, and its new ones."""
+        return as_row(x, self.names)
 
     def extend(self, values: np.ndarray, new: dict[Hashable, float]) -> np.ndarray:
         """Make room for the new features that `read` found, and give all the values."""
-        order = sorted(new, key=repr)  # the order of a dict's keys must not matter
-        self.names.update({name: len(values) + i for i, name in enumerate(order)})
-        self.gauges = np.concatenate([self.gauges, np.zeros(len(new), GAUGE)], dtype=GAUGE)
-        before = len(self.coefficients)
-        self.coefficients = np.pad(self.coefficients, (0, TERMS_EACH * len(new)))
-        covariance = least_squares.PRIOR * np.eye(len(self.coefficients))
-        covariance[:before, :before] = self.covariance
-        self.covariance = covariance
-        return np.append(values, [new[name] for name in order])
+        return np.append(values, [new[name] for name in self._add(list(new))])
 
     def offset(self, state: np.ndarray, values: np.ndarray) -> float:
         """The features' part of the next guess, or NaN if none is there."""
-        return _offset(state, self.gauges, self.coefficients, values, False)
+        return _offset(state, self.scalers, self.coefficients, values, False)
 
-    def offsets(self, state: np.ndarray, xs: Any) -> list[float]:
-        """The same for each of several readings to come."""
-        gauges = self.gauges.copy()
-        return [
-            math.nan if x is None else _offset(state, gauges, self.coefficients, self.read(x)[0], True)
-            for x in xs
-        ]
+    def offsets(self, state: np.ndarray, xs: Any, length: int) -> np.ndarray:
+        """The same for each of `length` readings to come."""
+        columns, given = as_columns(xs, length, self.names)
+        scalers = self.scalers.copy()
+        rows = self._rows(columns, 0, length)
+        offsets = np.full(length, np.nan)
+        for i in np.flatnonzero(given):
+            offsets[i] = _offset(state, scalers, self.coefficients, rows[i], True)
+        return offsets
 
     def absorb(self, state: np.ndarray, values: np.ndarray, learning: bool) -> None:
         """Move on past the features of the reading that `state` has just taken in."""
-        _absorb(state, self.gauges, self.coefficients, self.covariance, self.turn, values, learning)
+        _absorb(state, self.scalers, self.coefficients, self.covariance, self.turn, values, learning)
+
+    def learn_many(
+        self, state: np.ndarray, readings: np.ndarray, times: np.ndarray, utc_offsets: np.ndarray, xs: Any
+    ) -> None:
+        """Teach `state` several readings with their features. A new feature joins at its first number."""
+        length = len(readings)
+        columns, given = as_columns(xs, length, self.names)
+        joins = {
+            name: int(np.isfinite(column).argmax())
+            for name, column in columns.items()
+            if name not in self.names
+        }
+        for start, stop in itertools.pairwise(sorted({*joins.values(), *range(0, length, CHUNK), length})):
+            if new := [name for name, row in joins.items() if row == start]:
+                self._add(new)
+            part = slice(start, stop)
+            regression = _Regression(self.coefficients, self.covariance, self.turn)
+            rows = self._rows(columns, start, stop)
+            _learn_many(
+                state,
+                self.scalers,
+                regression,
+                readings[part],
+                times[part],
+                utc_offsets[part],
+                rows,
+                given[part],
+            )
 
     def state(self) -> State:
+        """All that is known, for saving."""
         return vars(self) | {"names": tuple(self.names)}
 
     @classmethod
     def restore(cls, state: State) -> Self:
-        features, count = cls(), len(state["names"])
+        """The reverse of `state`."""
+        features = cls()
+        count = len(state["names"])
         features.names = {name: i for i, name in enumerate(state["names"])}
         require(len(features.names) == count <= MOST, "feature names")
         size = OWN_TERMS + TERMS_EACH * count
         for name, shape in (
-            ("gauges", (count,)),
+            ("scalers", (count,)),
             ("coefficients", (size,)),
             ("covariance", (size, size)),
             ("turn", (1,)),
         ):
-            array = conform(state[name], getattr(features, name).dtype, shape)
-            check_numbers(array, name)
-            setattr(features, name, array)
+            setattr(features, name, conform(state[name], getattr(features, name).dtype, shape))
+        _SCALER_RANGES.check(features.scalers)
+        require(
+            np.isfinite(features.coefficients).all() and np.isfinite(features.covariance).all(), "regression"
+        )
+        require(0 <= features.turn[0] < size, "turn")
         return features
+
+    def _add(self, names: list[Hashable]) -> list[Hashable]:
+        """Make room for more features, and give the order in which they were added."""
+        order = sorted(names, key=repr)  # the order of a dict's keys must not matter
+        self.names.update({name: len(self.scalers) + i for i, name in enumerate(order)})
+        self.scalers = np.concatenate([self.scalers, np.zeros(len(order), SCALER)], dtype=SCALER)
+        before = len(self.coefficients)
+        self.coefficients = np.pad(self.coefficients, (0, TERMS_EACH * len(order)))
+        covariance = least_squares.PRIOR * np.eye(len(self.coefficients))
+        covariance[:before, :before] = self.covariance
+        self.covariance = covariance
+        return order
+
+    def _rows(self, columns: dict[Hashable, np.ndarray], start: int, stop: int) -> np.ndarray:
+        """Some rows of the known features, in order."""
+        rows = np.full((stop - start, len(self.names)), ABSENT)
+        for name, index in self.names.items():
+            if name in columns:
+                rows[:, index] = columns[name][start:stop]
+        return rows
+
+
+@compiled
+def _learn_many(
+    state: np.ndarray,
+    scalers: np.ndarray,
+    regression: _Regression,
+    readings: np.ndarray,
+    times: np.ndarray,
+    utc_offsets: np.ndarray,
+    rows: np.ndarray,
+    given: np.ndarray,
+) -> None:
+    coefficients, covariance, turn = regression
+    yes = np.bool_(True)  # numba would compile a copy of each function for a literal
+    for i in range(len(readings)):
+        offset = _offset(state, scalers, coefficients, rows[i], not yes) if given[i] else math.nan
+        model.step(state, readings[i], times[i], utc_offsets[i], offset, yes)
+        if given[i]:
+            _absorb(state, scalers, coefficients, covariance, turn, rows[i], yes)
 
 
 @compiled
 def _offset(
-    state: np.ndarray, gauges: np.ndarray, coefficients: np.ndarray, values: np.ndarray, moving_on: bool
+    state: np.ndarray, scalers: np.ndarray, coefficients: np.ndarray, values: np.ndarray, moving_on: bool
 ) -> float:
-    total, informed = coefficients[CONSTANT], False
-    for j in range(len(gauges)):
-        value = _value(gauges[j], values[j])
-        informed |= not math.isnan(value) and gauges[j].unit > 0
-        terms = _terms(gauges[j], value)
+    total = coefficients[CONSTANT]
+    informed = False
+    for j in range(len(scalers)):
+        value = _value(scalers[j], values[j])
+        informed |= not math.isnan(value) and scalers[j].unit > 0
+        terms = _terms(scalers[j], value)
         for i in range(TERMS_EACH):
             total += coefficients[OWN_TERMS + TERMS_EACH * j + i] * terms[i]
         if moving_on and not math.isnan(value):
-            gauges[j].last = value
+            scalers[j].last = value
     unit = state[0].model.link.unit
     return clip(total * unit, LIMIT) if informed and unit > 0 else math.nan
 
@@ -140,76 +200,110 @@ def _offset(
 @compiled
 def _absorb(
     state: np.ndarray,
-    gauges: np.ndarray,
+    scalers: np.ndarray,
     coefficients: np.ndarray,
     covariance: np.ndarray,
     turn: np.ndarray,
     values: np.ndarray,
-    learning: bool,
+    learning: bool | np.bool_,
 ) -> None:
-    link, sizes, work = state[0].model.link, state[0].model.engine.scales, state[0].work
-    if not math.isnan(work.taught + work.offset):
-        terms, gain = np.empty(len(coefficients)), np.empty(len(coefficients))
-        terms[ON_GUESS] = clip((work.guess.learned - work.previous) / link.unit, 100.0)
-        terms[ON_LAST], terms[CONSTANT] = clip((work.previous - link.centre) / link.unit, 100.0), 1.0
-        for j in range(len(gauges)):
-            for i, term in enumerate(_terms(gauges[j], _value(gauges[j], values[j]))):
-                terms[OWN_TERMS + TERMS_EACH * j + i] = term
-        miss, scale = (work.taught - work.guess.informed) / link.unit, work.guess.informed_error / link.unit
-        if abs(terms[ON_LAST]) < 100:  # else the reading before was junk
-            least_squares.learn(_Regression(coefficients, covariance, turn), terms, miss, scale, MEMORY, gain)
-        link.on_guess, link.on_last = coefficients[ON_GUESS], coefficients[ON_LAST]
-
-    if learning and _stale(link, sizes):
-        if link.unit == 0:  # start from the forecaster's own guess
-            link.on_guess = coefficients[ON_GUESS] = 1.0
-        for i in range(CONSTANT, len(coefficients)):
-            coefficients[i] *= min(link.unit / sizes.spread, 3.0)
-        link.centre, link.unit = sizes["mean"], sizes.spread
-        _doubt(covariance, 0, len(coefficients))
-    for j in range(len(gauges)):
-        gauge = gauges[j]
-        value = _value(gauge, values[j])
+    own = state[0]
+    regression = _Regression(coefficients, covariance, turn)
+    if not math.isnan(own.work.learned_target + own.work.offset):
+        _fit(own, scalers, regression, values, np.empty(len(coefficients)), np.empty(len(coefficients)))
+    if learning and _stale(own.model.link, own.model.engine.scales):
+        _rescale_target(own.model.link, own.model.engine.scales, regression)
+    for j in range(len(scalers)):
+        scaler = scalers[j]
+        value = _value(scaler, values[j])
         if math.isnan(value):
             continue
-        if not gauge.seen:
-            scales.start(gauge.scales, value)
+        if not scaler.seen:
+            scales.start(scaler.scales, value)
         elif learning:
-            scales.learn(gauge.scales, value, value - gauge.last, value - gauge.last, gauge.scales.error)
-        gauge.last, gauge.seen, gauge.graded = value, True, gauge.graded or (value != 0 and value != 1)
-        if learning and _stale(gauge, gauge.scales):
-            first = OWN_TERMS + TERMS_EACH * j
-            for i in range(first, first + TERMS_EACH):
-                coefficients[i] *= min(gauge.scales.spread / gauge.unit, 3.0) if gauge.unit > 0 else 0.0
-            gauge.centre, gauge.unit = gauge.scales["mean"], gauge.scales.spread
-            _doubt(covariance, first, first + TERMS_EACH)
-            _doubt(covariance, CONSTANT, CONSTANT + 1)
+            scales.learn(scaler.scales, value, value - scaler.last, value - scaler.last, scaler.scales.error)
+        scaler.last = value
+        scaler.seen = True
+        scaler.graded |= value != 0 and value != 1
+        if learning and _stale(scaler, scaler.scales):
+            _rescale_feature(scaler, OWN_TERMS + TERMS_EACH * j, regression)
 
 
 @inner
-def _value(gauge: Record, value: float) -> float:
+def _fit(
+    own: Record,
+    scalers: np.ndarray,
+    regression: _Regression,
+    values: np.ndarray,
+    terms: np.ndarray,
+    gain: np.ndarray,
+) -> None:
+    """Learn the pair just absorbed. `terms` and `gain` are working space."""
+    link = own.model.link
+    work = own.work
+    terms[ON_GUESS] = clip((work.guess.learned - work.previous) / link.unit, FARTHEST_READING)
+    terms[ON_LAST] = clip((work.previous - link.centre) / link.unit, FARTHEST_READING)
+    terms[CONSTANT] = 1.0
+    for j in range(len(scalers)):
+        for i, term in enumerate(_terms(scalers[j], _value(scalers[j], values[j]))):
+            terms[OWN_TERMS + TERMS_EACH * j + i] = term
+    error = (work.learned_target - work.guess.informed) / link.unit
+    if abs(terms[ON_LAST]) < FARTHEST_READING:
+        least_squares.learn(regression, terms, error, work.guess.informed_error / link.unit, MEMORY, gain)
+    link.on_guess = regression.coefficients[ON_GUESS]
+    link.on_last = regression.coefficients[ON_LAST]
+
+
+@inner
+def _rescale_target(link: Record, sizes: Record, regression: _Regression) -> None:
+    coefficients = regression.coefficients
+    if link.unit == 0:  # start from the forecaster's own guess
+        link.on_guess = coefficients[ON_GUESS] = 1.0
+    for i in range(CONSTANT, len(coefficients)):
+        coefficients[i] *= min(link.unit / sizes.spread, STALE_RATIO)
+    link.centre = sizes["mean"]
+    link.unit = sizes.spread
+    _reset_variances(regression.covariance, np.int64(0), len(coefficients))
+
+
+@inner
+def _rescale_feature(scaler: Record, first_term: int, regression: _Regression) -> None:
+    factor = min(scaler.scales.spread / scaler.unit, STALE_RATIO) if scaler.unit > 0 else 0.0
+    for i in range(first_term, first_term + TERMS_EACH):
+        regression.coefficients[i] *= factor
+    scaler.centre = scaler.scales["mean"]
+    scaler.unit = scaler.scales.spread
+    _reset_variances(regression.covariance, first_term, first_term + TERMS_EACH)
+    _reset_variances(regression.covariance, np.int64(CONSTANT), np.int64(CONSTANT + 1))
+
+
+@inner
+def _value(scaler: Record, value: float) -> float:
     if value == ABSENT:  # one-hot encoders leave their zeros out
-        return math.nan if gauge.graded else 0.0
+        return math.nan if scaler.graded else 0.0
     return value if math.isnan(value) else clip(value, LIMIT)
 
 
 @inner
-def _terms(gauge: Record, value: float) -> tuple[float, float, float]:
-    if not gauge.unit > 0:
+def _terms(scaler: Record, value: float) -> tuple[float, float, float]:
+    """A feature's standardised value, its change, and a bend: a square that straightens far out."""
+    if not scaler.unit > 0:
         return 0.0, 0.0, 0.0
-    before = clip((gauge.last - gauge.centre) / gauge.unit, 30.0)
-    z = before if math.isnan(value) else clip((value - gauge.centre) / gauge.unit, 30.0)
+    before = clip((scaler.last - scaler.centre) / scaler.unit, FARTHEST_FEATURE)
+    z = before if math.isnan(value) else clip((value - scaler.centre) / scaler.unit, FARTHEST_FEATURE)
     return z, z - before, z * z / (3 + 0.1 * abs(z))
 
 
 @inner
 def _stale(held: Record, sizes: Record) -> bool:
-    near = abs(sizes["mean"] - held.centre) < 4 * held.unit and held.unit / 3 < sizes.spread < 3 * held.unit
-    return sizes.moves >= FEW and not near
+    near = abs(sizes["mean"] - held.centre) < STALE_SHIFT * held.unit
+    alike = held.unit / STALE_RATIO < sizes.spread < STALE_RATIO * held.unit
+    return sizes.moves >= FEW and not (near and alike)
 
 
 @inner
-def _doubt(covariance: np.ndarray, first: int, stop: int) -> None:
+def _reset_variances(covariance: np.ndarray, first: int | np.int64, stop: int | np.int64) -> None:
+    """Make some coefficients as uncertain as at the start."""
     for i in range(first, stop):
         for j in range(len(covariance)):
             covariance[i, j] = covariance[j, i] = 0.0

@@ -1,33 +1,46 @@
 """MarkovForecaster: the public class over the compiled step."""
 
 import math
-import operator
-import reprlib
-from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 from river.time_series.base import Forecaster
 
 from online_markov._core.distribution import Distribution
-from online_markov._core.inputs import as_reading, as_readings, as_time, as_times
-from online_markov.forecast import model, paths, smoothing
+from online_markov._core.inputs import as_reading, as_readings
+from online_markov._core.local_time import as_local_time, as_local_times, parse_timezone
+from online_markov._core.settings import FixedSettings, as_count, parse_bounds, plain_bounds
+from online_markov.forecast import archive, calibration, later, model, paths, quantile_forecast
 from online_markov.forecast.features import Features
-from online_markov.forecast.prediction import Prediction
+from online_markov.forecast.mixture_forecast import MixtureForecast
 from online_markov.predictor import settings, views
-from online_markov.state import Saved, State, conform, require
+from online_markov.state import Saved, State, conform
+from online_markov.state.records import NOT_NEGATIVE, Ranges
 
 LONGEST_HORIZON = 10_000
 MOST_DRAWS = 50_000_000  # readings in one call of `sample_paths`
-_POINT_PATHS, _DENSITY_PATHS = 32, 512
+_MEDIAN_PATHS = 64  # paths that `forecast` simulates, where it must
+_DENSITY_PATHS = 512  # and `forecast_dist`
+_FEWEST_PATHS = 32  # among which a sampled path is ranked
+_PEAK_WIDTH = 0.02  # of the sensor's resolution: the width over which a repeated value is spread
+_TINY = 1e-300  # the narrowest scale; a median nearer to 0 is 0
 _CHUNK = 2**15  # readings between two chances for Ctrl-C
+# What the fields of a loaded model must keep to, beyond being finite
+_RANGES = Ranges(
+    model.MODEL,
+    settings.ENGINE_RANGES
+    | dict.fromkeys(("calendar.unit", "calendar.count", "gate.power"), NOT_NEGATIVE)
+    | {"calibration.excess": calibration.EXCESS_RANGE, "link.wins": (0, 1)},
+)
 
 
-class MarkovForecaster(Saved, Forecaster):
+class MarkovForecaster(FixedSettings, Saved, Forecaster):
     """The distribution of a feed's next readings, learned as they come, with nothing to tune.
 
-    Several views of the past each estimate a transition density on a grid, and the forecast is their mixture,
-    weighted by how well each has done. Time and memory per reading are constant. See docs/forecast.md.
+    Several views of the past each estimate a transition density on a grid, and the next reading's forecast is
+    their mixture, weighted by how well each has done. Later readings are forecast directly from the feed's
+    seasons and from earlier moments like the present. Time and memory per reading are constant.
+    See docs/forecast.md.
 
     Parameters
     ----------
@@ -36,6 +49,9 @@ class MarkovForecaster(Saved, Forecaster):
     bounds
         The physical range, as (low, high), with None for an open end. All forecast mass lies inside.
         A reading beyond a bound is counted, and taken to lie on it.
+    timezone
+        The name of the zone, such as "Europe/Berlin", whose clock the feed's days and weeks follow.
+        Without it, the clock is that of zone-aware times, or else UTC.
 
     Examples
     --------
@@ -54,78 +70,167 @@ class MarkovForecaster(Saved, Forecaster):
 
     """
 
-    def __init__(self, period: Any = "auto", bounds: tuple[float | None, float | None] | None = None) -> None:
+    def __init__(
+        self,
+        period: Any = "auto",
+        bounds: tuple[float | None, float | None] | None = None,
+        timezone: Any = None,
+    ) -> None:
         self.period = period
         self.bounds = bounds
-        self._bounds = settings.parse_bounds(bounds)
+        self.timezone = timezone
+        self._bounds = parse_bounds(bounds)
+        self._zone = parse_timezone(timezone)
         self._record = model.new_state(settings.parse_period(period), self._bounds)
         self._features = Features()
 
     def learn_one(self, y: Any, x: Any = None, t: Any = None) -> None:
-        """Learn the reading `y`, with its dict of features `x` and its time `t`. None and NaN are missing."""
+        """Learn one reading.
+
+        Parameters
+        ----------
+        y
+            The reading. None, NaN and ±inf are missing.
+        x
+            A dict of its features. Values that are not numbers are passed over.
+        t
+            Its time: a datetime, a datetime64 or epoch seconds.
+        """
         if x is None and t is None and type(y) is float:
-            model.step(self._record, y, math.nan, math.nan, True)
+            model.step(self._record, y, math.nan, 0.0, math.nan, True)
         else:
-            self._step(y, x, t, True)
+            self._step(y, x, t, learning=True)
 
     def advance_one(self, y: Any, x: Any = None, t: Any = None) -> None:
-        """Move on past a reading without learning from it: the next forecast starts from it all the same."""
-        self._step(y, x, t, False)
+        """Move on past a reading without learning from it. The next forecast starts from it all the same.
 
-    def learn_many(self, values: Any, t: Any = None) -> None:
-        """`learn_one` for each of a list, array or series of readings, with their times `t`."""
+        Parameters
+        ----------
+        y, x, t
+            As for `learn_one`.
+        """
+        self._step(y, x, t, learning=False)
+
+    def learn_many(self, values: Any, t: Any = None, xs: Any = None) -> None:
+        """Learn several readings, with the same result as `learn_one` on each. Bad input changes nothing.
+
+        Parameters
+        ----------
+        values
+            A list, array or series of readings.
+        t
+            A column of their times.
+        xs
+            Their features: a list of dicts, a pandas or polars frame, or a dict of columns.
+        """
         values = as_readings(values)
-        times = as_times(t, len(values))
+        times, utc_offsets = as_local_times(t, len(values), self._zone)
+        if xs is not None:
+            self._features.learn_many(self._record, values, times, utc_offsets, xs)
+            return
         for start in range(0, len(values), _CHUNK):
-            model.step_many(self._record, values[start : start + _CHUNK], times[start : start + _CHUNK])
+            rows = slice(start, start + _CHUNK)
+            model.step_many(self._record, values[rows], times[rows], utc_offsets[rows])
 
     def predict_dist_one(self, x: Any = None, t: Any = None) -> Distribution:
-        """The distribution of the next reading, given its features `x` and time `t`."""
+        """The distribution of the next reading.
+
+        Parameters
+        ----------
+        x
+            A dict of its features.
+        t
+            Its time. By default it is on time.
+
+        Returns
+        -------
+        A `Distribution`, which later learning does not change.
+        """
         offset = math.nan if x is None else self._features.offset(self._record, self._features.read(x)[0])
-        frozen = np.zeros(model.SNAPSHOT_FLOATS)
-        model.freeze(self._record, math.nan if t is None else as_time(t), offset, frozen)
-        return Prediction(frozen)
+        return MixtureForecast(self._freeze(t, offset))
 
-    def forecast(self, horizon: int, xs: Sequence[Any] | None = None) -> list[float]:
-        """The median of each of the next `horizon` readings. `xs` holds a dict of features for each."""
-        horizon = _check_horizon(horizon, xs)
-        medians = [self.predict_dist_one(None if xs is None else xs[0]).ppf(0.5)] if horizon else []
+    def forecast(self, horizon: int, xs: Any = None) -> list[float]:
+        """A point forecast of each of the next readings.
+
+        Parameters
+        ----------
+        horizon
+            How many readings, up to 10,000.
+        xs
+            The features of each, in any form that `learn_many` takes.
+
+        Returns
+        -------
+        The median of each reading.
+        """
+        offsets = self._offsets(horizon, xs)
+        medians = [MixtureForecast(self._freeze(None, offsets[0])).ppf(0.5)] if horizon else []
         if horizon > 1:
-            readings = np.sort(self._simulate(xs, paths.even_draws(horizon, _POINT_PATHS))[1:])
-            medians += ((readings[:, _POINT_PATHS // 2 - 1] + readings[:, _POINT_PATHS // 2]) / 2).tolist()
-        return [y if abs(y) > 1e-300 else 0.0 for y in medians]  # below the narrowest scale lies only dust
+            medians += self._later(offsets, _MEDIAN_PATHS)[:, quantile_forecast.MEDIAN].tolist()
+        return [y if abs(y) > _TINY else 0.0 for y in medians]
 
-    def forecast_dist(self, horizon: int, xs: Sequence[Any] | None = None) -> list[Distribution]:
-        """The distribution of each of the next `horizon` readings. Those after the first are simulated."""
-        horizon = _check_horizon(horizon, xs)
-        forecasts = [self.predict_dist_one(None if xs is None else xs[0])] if horizon else []
-        if horizon > 1:
-            resolution = float(self._engine["scales"]["resolution"])
-            for readings in self._simulate(xs, paths.even_draws(horizon, _DENSITY_PATHS))[1:]:
-                forecasts.append(Prediction(smoothing.smooth(readings, resolution, *self._bounds)))
-        return forecasts
+    def forecast_dist(self, horizon: int, xs: Any = None) -> list[Distribution]:
+        """The distribution of each of the next readings.
 
-    def plot(self, horizon: int = 12, xs: Sequence[Any] | None = None) -> Any:
-        """A Plotly figure of `forecast_dist`. Needs the extra `plot`."""
+        Parameters
+        ----------
+        horizon, xs
+            As for `forecast`.
+
+        Returns
+        -------
+        A `Distribution` for each reading. The first is that of `predict_dist_one`.
+        """
+        offsets = self._offsets(horizon, xs)
+        first: list[Distribution] = [MixtureForecast(self._freeze(None, offsets[0]))] if horizon else []
+        return first + self._later_forecasts(offsets)
+
+    def sample_paths(self, horizon: int, size: int = 1, xs: Any = None, seed: Any = None) -> np.ndarray:
+        """Random futures, for questions about several readings together.
+
+        Parameters
+        ----------
+        horizon, xs
+            As for `forecast`.
+        size
+            How many futures.
+        seed
+            A number, or a numpy Generator.
+
+        Returns
+        -------
+        An array of `size` rows of `horizon` readings. Each column follows its `forecast_dist`.
+        """
+        offsets = self._offsets(horizon, xs)
+        size = as_count(size, "size", MOST_DRAWS // max(len(offsets), 1), least=0)
+        rng = np.random.default_rng(seed)
+        readings = paths.simulate(
+            self._record, offsets, paths.random_draws(len(offsets), max(size, _FEWEST_PATHS), rng)
+        )
+        paths.match_marginals(readings[1:], self._later_forecasts(offsets), rng)
+        return readings.T[:size]
+
+    def plot(self, horizon: int = 12, xs: Any = None) -> Any:
+        """Draw `forecast_dist`. Needs the extra `plot`.
+
+        Parameters
+        ----------
+        horizon, xs
+            As for `forecast`.
+
+        Returns
+        -------
+        A Plotly figure.
+        """
         from online_markov.plot import models
 
         return models.forecast(self, horizon, xs)
 
-    def sample_paths(
-        self, horizon: int, size: int = 1, xs: Sequence[Any] | None = None, seed: Any = None
-    ) -> np.ndarray:
-        """Random futures: `size` rows of `horizon` readings. `seed` may be a numpy Generator."""
-        horizon = _check_horizon(horizon, xs)
-        size = _as_count(size, "size", MOST_DRAWS // max(horizon, 1))
-        return self._simulate(xs, paths.random_draws(horizon, size, seed)).T
-
     @property
     def weights(self) -> dict[str, float]:
         """Each view's share of the next forecast, largest first."""
-        frozen = np.zeros(model.SNAPSHOT_FLOATS)
-        model.freeze(self._record, math.nan, math.nan, frozen)
-        names = (view.name for view in views.VIEWS)
-        shares = zip(names, frozen.view(model.SNAPSHOT)["views"]["weight"][0].tolist(), strict=True)
+        weights = self._freeze(None, math.nan).view(model.SNAPSHOT)["views"]["weight"][0].tolist()
+        shares = zip((view.name for view in views.VIEWS), weights, strict=True)
         return dict(sorted(shares, key=lambda share: -share[1]))
 
     @property
@@ -148,52 +253,59 @@ class MarkovForecaster(Saved, Forecaster):
         return self._record["model"]["engine"][0]
 
     def _step(self, y: Any, x: Any, t: Any, learning: bool) -> None:
-        y, t = as_reading(y, "y"), as_time(t)
+        y = as_reading(y, "y")
+        time, utc_offset = as_local_time(t, self._zone)
         if x is None:
-            model.step(self._record, y, t, math.nan, learning)
+            model.step(self._record, y, time, utc_offset, math.nan, learning)
             return
         values, new = self._features.read(x)
         if new and learning:
             values = self._features.extend(values, new)
-        model.step(self._record, y, t, self._features.offset(self._record, values), learning)
+        model.step(self._record, y, time, utc_offset, self._features.offset(self._record, values), learning)
         self._features.absorb(self._record, values, learning)
 
-    def _simulate(self, xs: Sequence[Any] | None, draws: np.ndarray) -> np.ndarray:
-        offsets = [math.nan] * len(draws) if xs is None else self._features.offsets(self._record, xs)
-        return paths.simulate(self._record, np.array(offsets), draws)
+    def _freeze(self, t: Any, offset: float) -> np.ndarray:
+        """A snapshot of the forecast for the reading at `t`."""
+        time, utc_offset = (math.nan, 0.0) if t is None else as_local_time(t, self._zone)
+        frozen = np.zeros(model.SNAPSHOT_FLOATS)
+        if not model.freeze(self._record, time, utc_offset, offset, frozen):
+            moved = model.copy_state(self._record)  # a query must not change the model's clock
+            model.follow_zone(moved, utc_offset)
+            model.freeze(moved, time, utc_offset, offset, frozen)
+        return frozen
+
+    def _offsets(self, horizon: Any, xs: Any) -> np.ndarray:
+        """The features' part of the guess at each step, or NaN."""
+        horizon = as_count(horizon, "horizon", LONGEST_HORIZON, least=0)
+        if xs is None:
+            return np.full(horizon, np.nan)
+        return self._features.offsets(self._record, xs, horizon)
+
+    def _later(self, offsets: np.ndarray, path_count: int) -> np.ndarray:
+        quantiles = later.quantiles(self._record, self.predict_dist_one(), offsets, self._zone, path_count)
+        return quantiles.clip(*self._bounds)
+
+    def _later_forecasts(self, offsets: np.ndarray) -> list[Distribution]:
+        if len(offsets) < 2:
+            return []
+        peak = _PEAK_WIDTH * float(self._engine["scales"]["resolution"])
+        return quantile_forecast.from_quantiles(self._later(offsets, _DENSITY_PATHS), peak, *self._bounds)
 
     def _state(self) -> State:
         return {
             "period": settings.plain_period(self.period),
-            "bounds": self.bounds if self.bounds is None else settings.plain_bounds(self._bounds),
+            "bounds": self.bounds if self.bounds is None else plain_bounds(self._bounds),
+            "timezone": self._zone and self._zone.key,
             "model": self._record["model"],
             "features": self._features.state(),
         }
 
     @classmethod
     def _restore(cls, state: State, **functions: Any) -> Self:
-        forecaster = cls(state["period"], state["bounds"])
+        forecaster = cls(state["period"], state["bounds"], state["timezone"])
         saved = conform(state["model"], model.MODEL, (1,))
-        settings.check_numbers(saved)
-        settings.check_engine(saved["engine"])
-        require((saved["warp"]["excess"] > -1).all(), "excess")
+        _RANGES.check(saved)
+        archive.check(saved["archive"][0])
         forecaster._record["model"] = saved
         forecaster._features = Features.restore(state["features"])
         return forecaster
-
-
-def _check_horizon(horizon: Any, xs: Sequence[Any] | None) -> int:
-    horizon = _as_count(horizon, "horizon", LONGEST_HORIZON)
-    if xs is not None and (isinstance(xs, dict) or len(xs) != horizon):
-        raise ValueError(f"xs must be a list of {horizon} dicts, one for each step, not {reprlib.repr(xs)}")
-    return horizon
-
-
-def _as_count(value: Any, name: str, most: int) -> int:
-    try:
-        count = operator.index(value)
-    except TypeError:
-        raise TypeError(f"{name} must be a whole number, not {reprlib.repr(value)}") from None
-    if not 0 <= count <= most:
-        raise ValueError(f"{name} must lie between 0 and {most:,}, not {reprlib.repr(value)}")
-    return count

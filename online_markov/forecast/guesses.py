@@ -1,7 +1,7 @@
-"""Further guesses at the next reading, each of which some kind of feed rewards. Views are centred on them.
+"""Further point predictions of the next reading, on which views are centred. Each suits some kind of feed.
 
 quick      a short autoregression that forgets within dozens of readings
-analogue   what followed the earlier moments most like the present
+analogue   what followed the earlier moments most like the present (nearest neighbours)
 plateau    the mean since the last jump
 anchor     the commonest value, such as no rain or full power
 """
@@ -10,26 +10,57 @@ import math
 
 from online_markov._core import least_squares
 from online_markov._core.jit import Record, inner, layout
-from online_markov.predictor import history
+from online_markov.predictor import history, views
 from online_markov.predictor.context import LIMIT
 from online_markov.predictor.history import ago
-from online_markov.predictor.scales import FIRST, clip
+from online_markov.predictor.scales import FARTHEST_MOVE, FIRST, ROUNDING_ERROR, clip
+from online_markov.predictor.views import contrast, set_view, squash
 
-QUICK_LAGS, QUICK_MEMORY = 4, 25.0
+QUICK_LAGS = 4
+QUICK_MEMORY = 25.0  # readings
+
 NEIGHBOURS = 16
-CANDIDATES = 8  # for the anchor
+LEAST_DISTANCE = 1e-9  # so that an exact match has a finite weight
+NEIGHBOUR_POWER = 4  # a neighbour at twice the least distance has a sixteenth of the weight
+LEAST_DISAGREEMENT = 0.1  # typical errors, since neighbours may agree by chance
 
-MISSES = layout(miss="f8", recent="f8", steady="f8", slow="f8")  # of one guess: the last, and its usual size
-# Like the engine's context, the trail moves on even when nothing is learned.
-TRAIL = layout(
-    quick=MISSES,
-    informed=MISSES,
+SMALL_STEP_SHARE = 0.4  # the quantile of the moves that measures the noise on a plateau, below any jumps
+SMALL_STEP_RATE = 0.03
+LARGEST_LOG_STEP = 10.0  # keeps that quantile within a factor of 20,000 of the typical move
+JUMP = 8  # plateau widths; a reading farther off starts a new plateau
+PLATEAU_MEMORY = 32  # readings, so that a plateau may drift
+SMOOTHING = 0.7  # the weight of the past in an exponentially smoothed level
+BIAS_RATE = 0.1
+LARGEST_BIAS = 2.0  # typical errors that one reading adds to the bias
+
+# The anchor is the leader of a frequent-items count (Metwally et al. 2005) with forgetting.
+CANDIDATES = 8
+VOTE_DECAY = 0.999  # votes last about a thousand readings
+LEAST_VOTES = 1e-9  # keeps them clear of slow denormal numbers
+LIVE_VOTES = 1e-6  # a candidate with fewer is an empty place
+SAME_VALUE = 0.1  # typical steps within which a reading votes for a candidate
+ANCHOR_WIDTH = 0.03  # typical steps: the anchor's view is for sharp peaks
+FARTHEST_FROM_ANCHOR = 1e4  # widths, which is past the end of that view's grid
+
+# Three running means of a guess's absolute error, each slower than the last and held near it
+RECENT_RATE = 0.2
+STEADY_RATE = 0.04
+SLOW_RATE = 0.01
+STEADY_LIMIT = 100  # times the recent mean
+SLOW_LIMIT = 2  # the factor by which the slow mean may differ from the steady one
+LEAST_ERROR = 1e-4  # of the linear prediction's typical error
+
+ERRORS = layout(miss="f8", recent="f8", steady="f8", slow="f8")  # `miss` is the last error, with its sign
+# Like the predictor's context, this moves on even when nothing is learned.
+CONTEXT = layout(
+    quick=ERRORS,
+    informed=ERRORS,
     plateau="f8",
     stay="i8",  # readings on the plateau, after its first
     smooth="f8",
-    bias="f8",  # of the linear prediction lately, in its typical misses
+    bias="f8",  # of the linear prediction lately, in its typical errors
 )
-HABITS = layout(
+FIT = layout(
     quick=least_squares.linear_layout(QUICK_LAGS),
     small_step="f8",  # the log of a smallish move over the typical one
     candidates=("f8", CANDIDATES),
@@ -39,130 +70,171 @@ GUESS = layout(
     steps=("f8", QUICK_LAGS),
     gain=("f8", QUICK_LAGS),
     lags=("i8", NEIGHBOURS),
-    likeness=("f8", NEIGHBOURS),
+    weights=("f8", NEIGHBOURS),
     moves=("f8", NEIGHBOURS),
     quick="f8",
     quick_error="f8",
     analogue="f8",  # the last reading, plus the analogues' next move
     analogue_level="f8",  # their next reading
-    discord="f8",  # how far their moves differ
+    disagreement="f8",  # the mean absolute deviation of their moves
     plateau_width="f8",
     anchor="f8",
     anchor_width="f8",
     from_anchor="f8",  # the last reading's v in the anchor's view
-    learned="f8",  # see regime.py
+    learned="f8",  # see gate.py
     learned_error="f8",
     informed="f8",  # see features.py
     informed_error="f8",
+    disputed="?",  # whether `informed` and `learned` are far apart
 )
 
 
 @inner
-def look(engine: Record, habits: Record, trail: Record, frame: Record, guess: Record) -> None:
-    """Make the guesses, after the engine's own `look`."""
-    sizes, past = engine.scales, engine.context.history
-    last, reach = ago(past, 1), 4 * sizes.largest
+def make(engine: Record, fit: Record, recent: Record, frame: Record, guess: Record) -> None:
+    """Make the guesses, once the predictor has made its own."""
+    scales = engine.scales
+    last = ago(engine.context.history, 1)
+    limit = FARTHEST_MOVE * scales.largest
     for i in range(QUICK_LAGS):
         guess.steps[i] = frame.features[i]
-    guess.quick = clip(last + clip(least_squares.predict(habits.quick, guess.steps), reach), LIMIT)
-    guess.quick_error = typical(trail.quick, sizes)
+    guess.quick = clip(last + clip(least_squares.predict(fit.quick, guess.steps), limit), LIMIT)
+    guess.quick_error = typical_error(recent.quick, scales)
 
-    _find_analogues(past, guess, reach)
-    guess.discord = max(guess.discord + 0.1 * sizes.error, 0.25 * sizes.resolution)
-    guess.plateau_width = 0.5 * sizes.step * math.exp(clip(habits.small_step, 10.0))
+    _find_analogues(engine.context.history, guess, limit)
+    guess.disagreement = max(guess.disagreement + LEAST_DISAGREEMENT * scales.error, least_scale(scales))
+    guess.plateau_width = 0.5 * scales.step * math.exp(clip(fit.small_step, LARGEST_LOG_STEP))
 
     best = 0
     for i in range(CANDIDATES):
-        if habits.votes[i] > habits.votes[best]:
+        if fit.votes[i] > fit.votes[best]:
             best = i
-    guess.anchor = habits.candidates[best] if habits.votes[best] > 0 else last
-    guess.anchor_width = max(0.03 * sizes.step, 0.25 * sizes.resolution)
-    guess.from_anchor = math.asinh(clip((last - guess.anchor) / guess.anchor_width, 1e4))
+    guess.anchor = fit.candidates[best] if fit.votes[best] > 0 else last
+    guess.anchor_width = max(ANCHOR_WIDTH * scales.step, least_scale(scales))
+    guess.from_anchor = math.asinh(clip((last - guess.anchor) / guess.anchor_width, FARTHEST_FROM_ANCHOR))
 
 
 @inner
-def learn(engine: Record, habits: Record, guess: Record, y: float) -> None:
-    """Learn from a tamed reading, before the engine absorbs it."""
-    now, sizes = engine.context, engine.scales
-    if sizes.moves >= FIRST:
+def set_views(scales: Record, recent: Record, guess: Record, frame: Record) -> None:
+    """Set the conditioning value, centre and scale of the views that only the forecaster has."""
+    own = frame.views
+    learned_size = 0.5 + 0.5 * contrast(guess.learned_error, scales.error)
+    quick_miss = squash(recent.quick.miss / (2 * guess.quick_error))
+    disagreement = 0.5 + 0.5 * contrast(guess.disagreement, scales.error)
+    from_anchor = 0.5 + guess.from_anchor / (2 * views.ANCHOR_REACH)
+    informed_level = squash((guess.informed - scales["mean"]) / (2 * scales.spread))
+    set_view(own[views.LEARNED], learned_size, guess.learned, guess.learned_error)
+    set_view(own[views.QUICK], quick_miss, guess.quick, guess.quick_error)
+    set_view(own[views.ANALOGUE], disagreement, guess.analogue, guess.disagreement)
+    set_view(own[views.RESPONSE], frame.level, frame.response, scales.error)
+    set_view(own[views.FINE], frame.level, scales["mean"], scales.spread)
+    set_view(own[views.RECENT], frame.level, scales["mean"], scales.spread)
+    set_view(own[views.PLATEAU], 1 - 1 / math.sqrt(1 + recent.stay), recent.plateau, guess.plateau_width)
+    set_view(own[views.ANCHOR], from_anchor, guess.anchor, guess.anchor_width)
+    set_view(own[views.FEATURES], informed_level, guess.informed, guess.informed_error)
+
+
+@inner
+def learn(engine: Record, fit: Record, guess: Record, y: float) -> None:
+    """Learn from a clipped reading, before the predictor absorbs it."""
+    now = engine.context
+    if engine.scales.moves >= FIRST:
         scale = 0.5 * (now.recent_error + now.steady_error)
-        least_squares.learn(habits.quick, guess.steps, y - guess.quick, scale, QUICK_MEMORY, guess.gain)
-        if y != now.last:  # follow the 40th percentile of the moves
+        least_squares.learn(fit.quick, guess.steps, y - guess.quick, scale, QUICK_MEMORY, guess.gain)
+        if y != now.last:
             small = abs(y - now.last) < 2 * guess.plateau_width
-            habits.small_step = clip(habits.small_step + 0.03 * (0.4 - small), 10.0)
-
-    # A reading votes for a candidate close to it, or else replaces the weakest.
-    near = weak = 0
-    for i in range(CANDIDATES):
-        habits.votes[i] = max(habits.votes[i] * 0.999, 1e-9)
-        if abs(y - habits.candidates[i]) < abs(y - habits.candidates[near]):
-            near = i
-        if habits.votes[i] < habits.votes[weak]:
-            weak = i
-    if habits.votes[near] > 1e-6 and abs(y - habits.candidates[near]) <= 0.1 * sizes.step:
-        habits.votes[near] += 1
-        habits.candidates[near] += (y - habits.candidates[near]) / habits.votes[near]
-    else:
-        habits.candidates[weak], habits.votes[weak] = y, 1.0
+            fit.small_step = clip(
+                fit.small_step + SMALL_STEP_RATE * (SMALL_STEP_SHARE - small), LARGEST_LOG_STEP
+            )
+    _vote(fit, y, SAME_VALUE * engine.scales.step)
 
 
 @inner
-def advance(engine: Record, trail: Record, guess: Record, y: float, paired: bool) -> None:
-    """Move the trail on to a tamed reading, after the engine has absorbed it."""
-    now, sizes = engine.context, engine.scales
+def advance(engine: Record, recent: Record, guess: Record, y: float, paired: bool) -> None:
+    """Move the context on to a clipped reading, after the predictor has absorbed it."""
+    now = engine.context
+    scales = engine.scales
     if paired:
-        track(trail.quick, y - guess.quick, sizes)
-        track(trail.informed, y - guess.informed, sizes)
-        trail.bias += 0.1 * (clip(now.miss / now.steady_error, 2.0) - trail.bias)
-    if paired and abs(y - trail.plateau) <= 8 * guess.plateau_width:
-        trail.stay += 1
-        trail.plateau += (y - trail.plateau) / min(trail.stay + 1, 32)
+        _track(recent.quick, y - guess.quick, scales)
+        _track(recent.informed, y - guess.informed, scales)
+        recent.bias += BIAS_RATE * (clip(now.miss / now.steady_error, LARGEST_BIAS) - recent.bias)
+    if paired and abs(y - recent.plateau) <= JUMP * guess.plateau_width:
+        recent.stay += 1
+        recent.plateau += (y - recent.plateau) / min(recent.stay + 1, PLATEAU_MEMORY)
     else:
-        trail.plateau, trail.stay = y, 0
-    trail.smooth = y + 0.7 * clip(trail.smooth - y, 4 * sizes.largest) if paired else y
+        recent.plateau = y
+        recent.stay = 0
+    recent.smooth = y + SMOOTHING * clip(recent.smooth - y, FARTHEST_MOVE * scales.largest) if paired else y
 
 
 @inner
-def track(misses: Record, miss: float, sizes: Record) -> None:
-    misses.miss = clip(miss, 4 * sizes.largest)
-    if sizes.moves <= FIRST:
-        misses.recent = misses.steady = misses.slow = sizes.step
+def typical_error(errors: Record, scales: Record) -> float:
+    """The size of a guess's next error: the geometric mean of a quick and a steady estimate."""
+    return max(math.sqrt(errors.recent) * math.sqrt(errors.steady), least_scale(scales))
+
+
+@inner
+def least_scale(scales: Record) -> float:
+    """The narrowest that a view may be."""
+    return ROUNDING_ERROR * scales.resolution
+
+
+@inner
+def _track(errors: Record, miss: float, scales: Record) -> None:
+    errors.miss = clip(miss, FARTHEST_MOVE * scales.largest)
+    if scales.moves <= FIRST:
+        errors.recent = errors.steady = errors.slow = scales.step
+        return
+    floor = LEAST_ERROR * scales.error
+    errors.recent = max(errors.recent + RECENT_RATE * (abs(errors.miss) - errors.recent), floor)
+    errors.steady += STEADY_RATE * (min(abs(errors.miss), STEADY_LIMIT * errors.recent) - errors.steady)
+    errors.steady = max(min(errors.steady, STEADY_LIMIT * errors.recent), floor)
+    slow = errors.slow + SLOW_RATE * (errors.steady - errors.slow)
+    errors.slow = max(min(slow, SLOW_LIMIT * errors.steady), errors.steady / SLOW_LIMIT, least_scale(scales))
+
+
+@inner
+def _vote(fit: Record, y: float, tolerance: float) -> None:
+    """A reading votes for a candidate close to it, or else replaces the weakest."""
+    nearest = weakest = 0
+    for i in range(CANDIDATES):
+        fit.votes[i] = max(fit.votes[i] * VOTE_DECAY, LEAST_VOTES)
+        if abs(y - fit.candidates[i]) < abs(y - fit.candidates[nearest]):
+            nearest = i
+        if fit.votes[i] < fit.votes[weakest]:
+            weakest = i
+    if fit.votes[nearest] > LIVE_VOTES and abs(y - fit.candidates[nearest]) <= tolerance:
+        fit.votes[nearest] += 1
+        fit.candidates[nearest] += (y - fit.candidates[nearest]) / fit.votes[nearest]
     else:
-        floor = 1e-4 * sizes.error
-        misses.recent = max(misses.recent + 0.2 * (abs(misses.miss) - misses.recent), floor)
-        misses.steady += 0.04 * (min(abs(misses.miss), 100 * misses.recent) - misses.steady)
-        misses.steady = max(min(misses.steady, 100 * misses.recent), floor)
-        slow = misses.slow + 0.01 * (misses.steady - misses.slow)
-        misses.slow = max(min(slow, 2 * misses.steady), 0.5 * misses.steady, 0.25 * sizes.resolution)
+        fit.candidates[weakest] = y
+        fit.votes[weakest] = 1.0
 
 
 @inner
-def typical(misses: Record, sizes: Record) -> float:
-    return max(math.sqrt(misses.recent) * math.sqrt(misses.steady), 0.25 * sizes.resolution)
-
-
-@inner
-def _find_analogues(past: Record, guess: Record, reach: float) -> None:
-    # The best match in each stretch of the history, weighted by how it compares with the best of all.
-    last, stretch = ago(past, 1), min(past.count - 1, history.LENGTH) // NEIGHBOURS
-    guess.analogue, guess.analogue_level, guess.discord = last, last, 0.0
+def _find_analogues(past: Record, guess: Record, limit: float) -> None:
+    """Average the best match in each stretch of the history, weighted by how it compares with the best."""
+    last = ago(past, 1)
+    stretch = min(past.count - 1, history.LENGTH) // NEIGHBOURS
+    guess.analogue = guess.analogue_level = last
+    guess.disagreement = 0.0
     if stretch < 1:
         return
     closest = math.inf
     for k in range(NEIGHBOURS):
         guess.lags[k] = history.nearest(past.short, k * stretch, (k + 1) * stretch)
-        guess.likeness[k] = abs(past.short[guess.lags[k] - 1]) + 1e-9
-        closest = min(closest, guess.likeness[k])
-    total = move = level = discord = 0.0
+        guess.weights[k] = abs(past.short[guess.lags[k] - 1]) + LEAST_DISTANCE  # a distance, for now
+        closest = min(closest, guess.weights[k])
+    total = move = level = deviation = 0.0
     for k in range(NEIGHBOURS):
         lag = guess.lags[k]
-        guess.likeness[k] = weight = (closest / guess.likeness[k]) ** 4
-        guess.moves[k] = clip(ago(past, lag) - ago(past, lag + 1), reach)
+        guess.weights[k] = weight = (closest / guess.weights[k]) ** NEIGHBOUR_POWER
+        guess.moves[k] = clip(ago(past, lag) - ago(past, lag + 1), limit)
         total += weight
         move += weight * guess.moves[k]
-        level += weight * clip(ago(past, lag) - last, 4 * reach)
+        level += weight * clip(ago(past, lag) - last, FARTHEST_MOVE * limit)
     move /= total
     for k in range(NEIGHBOURS):
-        discord += guess.likeness[k] * abs(guess.moves[k] - move)
-    guess.analogue, guess.analogue_level = clip(last + move, LIMIT), last + level / total
-    guess.discord = discord / total
+        deviation += guess.weights[k] * abs(guess.moves[k] - move)
+    guess.analogue = clip(last + move, LIMIT)
+    guess.analogue_level = last + level / total
+    guess.disagreement = deviation / total

@@ -7,6 +7,7 @@ from online_markov._core.jit import Record, inner, layout
 
 
 def curve_layout(cells: int) -> np.dtype:
+    """A cubic B-spline over this many cells."""
     return layout(heights=("f8", cells + 3), counts=("f4", cells + 3))
 
 

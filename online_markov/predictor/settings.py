@@ -2,21 +2,17 @@
 
 import datetime as dt
 import functools
-import math
 import numbers
 import reprlib
 from typing import Any
 
 import numpy as np
 
-from online_markov._core.inputs import as_duration, as_reading
+from online_markov._core.inputs import as_duration
 from online_markov.predictor import history
-from online_markov.predictor.context import LIMIT
-from online_markov.state import require
 from online_markov.state.records import MAYBE_UNKNOWN, NOT_NEGATIVE, POSITIVE, Range, Ranges
 
 LONGEST_PERIOD = 1e9  # readings
-_LARGEST_COUNT = 2**60
 # What the fields of a loaded engine must keep to, beyond being finite.
 ENGINE_RANGES: dict[str, Range] = {
     "clock.time": MAYBE_UNKNOWN,
@@ -60,26 +56,6 @@ def plain_period(period: Any) -> Any:
     return count or f"{seconds:.6f}".rstrip("0").rstrip(".") + "s"
 
 
-def parse_bounds(bounds: Any) -> tuple[float, float]:
-    """Bounds as two floats, infinite at an open end."""
-    if bounds is None:
-        return -math.inf, math.inf
-    if isinstance(bounds, tuple | list | np.ndarray) and len(bounds) == 2:
-        low, high = (
-            open_end if end is None or end == open_end else as_reading(end, "each of bounds")
-            for end, open_end in zip(bounds, (-math.inf, math.inf), strict=True)
-        )
-        if low < high and all(math.isinf(end) or abs(end) <= LIMIT for end in (low, high)):
-            return low, high
-    raise ValueError(
-        f"bounds must be (low, high), with low < high and None for an open end, not {reprlib.repr(bounds)}"
-    )
-
-
-def plain_bounds(bounds: tuple[float, float]) -> tuple[float | None, ...]:
-    return tuple(end if math.isfinite(end) else None for end in bounds)
-
-
 def check_engine(engines: np.ndarray) -> None:
     """Refuse a loaded array of engines on which compiled code could misbehave."""
     _ranges(engines.dtype).check(engines)
@@ -88,13 +64,3 @@ def check_engine(engines: np.ndarray) -> None:
 @functools.cache
 def _ranges(dtype: np.dtype) -> Ranges:
     return Ranges(dtype, ENGINE_RANGES)
-
-
-def check_numbers(array: np.ndarray, name: str = "") -> None:
-    """In loaded records, every integer is a count and every float is finite, but a time may be unknown."""
-    for field in array.dtype.names or ():
-        check_numbers(array[field], field)
-    if array.dtype.kind == "i":
-        require(((array >= 0) & (array < _LARGEST_COUNT)).all(), name)
-    elif array.dtype.kind == "f":
-        require((~np.isinf(array) if name == "time" else np.isfinite(array)).all(), name)

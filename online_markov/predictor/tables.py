@@ -16,6 +16,14 @@ from online_markov.predictor.views import VIEWS
 BACK_OFF = 2.0  # pairs' worth
 FARTHEST_Z = 1e90  # so that its cube is still a float
 FADE_EVERY = 128  # pairs
+LEAST_COUNT = np.float32(1e-7)  # a smaller one fades to 0, clear of slow denormal numbers
+LEAST_DENSITY = 1e-300  # so that its log is finite
+# The weights follow online EM (Cappé and Moulines 2009), with a step of (pairs + RATE_DELAY)^-½.
+RATE_DELAY = 4
+LEAST_RATE = 0.01  # so that they keep following the feed
+LEAST_WEIGHT = 2e-4  # so that a table can earn its way back
+NEGLIGIBLE_DITHER = 0.01  # of a view's scale; a smaller one is not worth another transform
+EDGE_SHARES = (1 / 24, 0.5, 23 / 24)  # of the three outermost splines that lie on the grid
 
 _VIEW_OF, _ROWS, _COLUMNS = np.array([(k, *grid) for k, view in enumerate(VIEWS) for grid in view.grids]).T
 VIEW_OF, ROWS, COLUMNS = _VIEW_OF.copy(), _ROWS.copy(), _COLUMNS.copy()
@@ -30,10 +38,12 @@ TABLE_FRAME = layout(row="i8", shares=("f8", 4), mass="f8", weight="f8", density
 
 
 def count_tables(views: int) -> int:
+    """How many tables the first `views` views have."""
     return int(np.sum(views > VIEW_OF))
 
 
 def tables_layout(views: int) -> np.dtype:
+    """The counts and weights of those tables."""
     tables = count_tables(views)
     return layout(counts=("f4", int(START[tables])), weights=("f8", tables), pairs="i8")
 
@@ -44,7 +54,9 @@ def select_rows(tables: Record, frame: Record) -> None:
     for k in range(len(frame.tables)):
         table = frame.tables[k]
         row, shares = spline.locate(frame.views[VIEW_OF[k]].u, ROWS[k])
-        table.row, table.mass, table.weight = START[k] + row * STRIDE[k], 0.0, tables.weights[k]
+        table.row = START[k] + row * STRIDE[k]
+        table.mass = 0.0
+        table.weight = tables.weights[k]
         for i in range(4):
             table.shares[i] = shares[i]
             table.mass += shares[i] * tables.counts[np.uint64(table.row + (i + 1) * STRIDE[k] - 1)]
@@ -61,41 +73,45 @@ def transform(y: float, centre: float, scale: float, reach: float) -> tuple[floa
 @inner
 def read(tables: Record, frame: Record, y: float, unit: float) -> float:
     """The mixture's density at `y`, per `unit`. Leaves each table's own in the frame."""
-    total = density = stretch = 0.0
+    total = density = jacobian = 0.0
     for k in range(len(frame.tables)):
-        table, view = frame.tables[k], frame.views[VIEW_OF[k]]
+        table = frame.tables[k]
+        view = frame.views[VIEW_OF[k]]
         if k == 0 or VIEW_OF[k] != VIEW_OF[k - 1]:
             _, view.position, slope = transform(y, view.centre, view.scale, REACH[VIEW_OF[k]])
-            density = 0.5 * slope**3 * (unit / view.scale)
-            stretch = slope * (unit / view.scale) / (2 * REACH[VIEW_OF[k]])
+            density = 0.5 * slope**3 * (unit / view.scale)  # the Student t
+            jacobian = slope * (unit / view.scale) / (2 * REACH[VIEW_OF[k]])
         joint = 0.0
         if 0 < view.position < 1:
             column, shares = spline.locate(view.position, COLUMNS[k])
             for i in range(4):
-                at, row = np.uint64(table.row + i * STRIDE[k] + column), 0.0
+                at = np.uint64(table.row + i * STRIDE[k] + column)
+                row = 0.0
                 for j in range(4):
                     row += shares[j] * tables.counts[at + np.uint64(j)]
                 joint += table.shares[i] * row
-        table.density = density = (joint * stretch * COLUMNS[k] + BACK_OFF * density) / (
+        table.density = density = (joint * jacobian * COLUMNS[k] + BACK_OFF * density) / (
             table.mass + BACK_OFF
         )
         total += table.weight * density
-    return max(total, 1e-300)
+    return max(total, LEAST_DENSITY)
 
 
 @inner
-def learn(tables: Record, frame: Record, density: float, y: float, blur: float) -> None:
-    """Reweigh the tables by how each did in `read`, then add the pair, with the reading moved by `blur`."""
+def learn(tables: Record, frame: Record, density: float, y: float, dither: float) -> None:
+    """Reweigh the tables by how each did in `read`, then add the pair, its reading moved by `dither`."""
     tables.pairs += 1
-    count, rate, total = len(tables.weights), max(0.01, (abs(tables.pairs) + 4) ** -0.5), 0.0
+    count = len(tables.weights)
+    rate = max(LEAST_RATE, (abs(tables.pairs) + RATE_DELAY) ** -0.5)
+    total = 0.0
     for k in range(count):
-        earned = min(tables.weights[k] * frame.tables[k].density / density, 1.0)
-        tables.weights[k] = max((1 - rate) * tables.weights[k] + rate * earned, 2e-4)
+        responsibility = min(tables.weights[k] * frame.tables[k].density / density, 1.0)
+        tables.weights[k] = max((1 - rate) * tables.weights[k] + rate * responsibility, LEAST_WEIGHT)
         total += tables.weights[k]
     for k in range(len(frame.views)):
         view = frame.views[k]
-        if abs(blur) > 0.01 * view.scale:
-            view.position = transform(y + blur, view.centre, view.scale, REACH[k])[1]
+        if abs(dither) > NEGLIGIBLE_DITHER * view.scale:
+            view.position = transform(y + dither, view.centre, view.scale, REACH[k])[1]
     for k in range(count):
         tables.weights[k] /= total
         table = frame.tables[k]
@@ -116,11 +132,12 @@ def learn(tables: Record, frame: Record, density: float, y: float, blur: float) 
 def on_grid(node: int, cells: int) -> float:
     """The share of a node's spline that lies on the grid."""
     inward = min(node, cells + 2 - node)
-    return 1.0 if inward > 2 else (1 / 24, 0.5, 23 / 24)[inward]
+    return 1.0 if inward > 2 else EDGE_SHARES[inward]
 
 
 @inner
 def fade(tables: Record, table: int, factor: float) -> None:
+    """Multiply one table's counts by `factor`."""
     for i in range(START[table], START[table + 1]):
         count = tables.counts[np.uint64(i)] * np.float32(factor)
-        tables.counts[np.uint64(i)] = count if count > np.float32(1e-7) else np.float32(0.0)
+        tables.counts[np.uint64(i)] = count if count > LEAST_COUNT else np.float32(0.0)

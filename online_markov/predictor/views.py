@@ -1,6 +1,6 @@
-"""The views. Each estimates the density of v = asinh((next reading - centre) / scale) given a summary u.
+"""The views. Each estimates the density of v = asinh((next reading - centre) / scale) given one number u.
 
-To add one, append it to VIEWS, name its index, and give it a line in `aim_further`.
+To add one, append it to VIEWS, name its index, and set it in `set_views` of forecast/guesses.py.
 """
 
 import math
@@ -10,6 +10,8 @@ from online_markov._core.jit import Record, inner
 
 
 class View(NamedTuple):
+    """The fixed shape of one view's tables. docs/forecast.md says what each view suits."""
+
     name: str
     reach: float  # the grid spans v from -reach to reach
     half_life: float  # of its counts, in readings
@@ -36,58 +38,63 @@ VIEWS = (
 LEAN = 6  # the first views: all that the detector carries
 RESIDUAL, VOLATILITY, STEP, MOMENTUM, LEVEL, PHASE = range(LEAN)
 LEARNED, QUICK, ANALOGUE, RESPONSE, FINE, RECENT, PLATEAU, ANCHOR, FEATURES = range(LEAN, len(VIEWS))
+ANCHOR_REACH = VIEWS[ANCHOR].reach
+
+STEP_SCALE = 0.15  # typical moves: narrow, so that the step view resolves a repeated reading
+MOMENTUM_SCALE = 0.5  # recent steps
+LARGEST_Z = 1e9  # far past where `squash` reaches its ends, and far from overflow
 
 
 @inner
 def squash(z: float) -> float:
     """The real line onto (0, 1)."""
-    z = max(-1e9, min(1e9, z))
+    z = max(-LARGEST_Z, min(LARGEST_Z, z))
     return 0.5 + 0.5 * z / math.sqrt(1 + z * z)
 
 
 @inner
 def contrast(size: float, usual: float) -> float:
     """How two sizes compare, on (-1, 1): a quarter of the log of their ratio, while that is small."""
-    size, usual = math.sqrt(abs(size)), math.sqrt(usual)
+    size = math.sqrt(abs(size))
+    usual = math.sqrt(usual)
     return (size - usual) / (size + usual)
 
 
 @inner
-def aim(context: Record, scales: Record, frame: Record) -> None:
-    """Set each view's u, centre and scale from what is known before the reading."""
-    predicted, last, views = frame.predicted, context.last, frame.views
+def set_lean_views(context: Record, scales: Record, frame: Record) -> None:
+    """Set the conditioning value, centre and scale of the six views shared with the detector."""
+    predicted = frame.predicted
+    last = context.last
+    views = frame.views
     recent_error = math.sqrt(context.recent_error) * math.sqrt(context.steady_error)
     predicted_level = squash((predicted - scales["mean"]) / (2 * scales.spread))
 
-    _set(views[RESIDUAL], predicted_level, predicted, scales.error)
-    _set(views[VOLATILITY], squash(context.miss / (2 * recent_error)), predicted, recent_error)
-    _set(views[STEP], frame.level, last, 0.15 * scales.step)
-    _set(views[MOMENTUM], squash(context.step / context.recent_step), last, 0.5 * context.recent_step)
-    _set(views[LEVEL], frame.level, scales["mean"], scales.spread)
-    _set(views[PHASE], frame.phase, scales["mean"], scales.spread)
+    set_view(views[RESIDUAL], predicted_level, predicted, scales.error)
+    set_view(views[VOLATILITY], squash(context.miss / (2 * recent_error)), predicted, recent_error)
+    set_view(views[STEP], frame.level, last, STEP_SCALE * scales.step)
+    set_view(
+        views[MOMENTUM],
+        squash(context.step / context.recent_step),
+        last,
+        MOMENTUM_SCALE * context.recent_step,
+    )
+    set_view(views[LEVEL], frame.level, scales["mean"], scales.spread)
+    set_view(views[PHASE], frame.phase, scales["mean"], scales.spread)
     if frame.gap:  # the tables hold single steps: keep their shapes, but stretch them over the gap
-        _set(views[RESIDUAL], predicted_level, predicted, frame.stride)
-        _set(views[VOLATILITY], 0.5, predicted, max(frame.stride, recent_error))
-        _set(views[STEP], frame.level, last, 0.15 * max(frame.stride + abs(predicted - last), scales.step))
-        _set(views[MOMENTUM], 0.5, predicted, 0.5 * max(frame.stride, context.recent_step))
+        set_view(views[RESIDUAL], predicted_level, predicted, frame.gap_error)
+        set_view(views[VOLATILITY], 0.5, predicted, max(frame.gap_error, recent_error))
+        set_view(
+            views[STEP],
+            frame.level,
+            last,
+            STEP_SCALE * max(frame.gap_error + abs(predicted - last), scales.step),
+        )
+        set_view(views[MOMENTUM], 0.5, predicted, MOMENTUM_SCALE * max(frame.gap_error, context.recent_step))
 
 
 @inner
-def aim_further(scales: Record, trail: Record, guess: Record, frame: Record) -> None:
-    """The same for the views past the lean ones."""
-    views, error = frame.views, scales.error
-    _set(views[LEARNED], 0.5 + 0.5 * contrast(guess.learned_error, error), guess.learned, guess.learned_error)
-    _set(views[QUICK], squash(trail.quick.miss / (2 * guess.quick_error)), guess.quick, guess.quick_error)
-    _set(views[ANALOGUE], 0.5 + 0.5 * contrast(guess.discord, error), guess.analogue, guess.discord)
-    _set(views[RESPONSE], frame.level, frame.response, error)
-    _set(views[FINE], frame.level, scales["mean"], scales.spread)
-    _set(views[RECENT], frame.level, scales["mean"], scales.spread)
-    _set(views[PLATEAU], 1 - 1 / math.sqrt(1 + trail.stay), trail.plateau, guess.plateau_width)
-    _set(views[ANCHOR], 0.5 + guess.from_anchor / 16, guess.anchor, guess.anchor_width)
-    level = squash((guess.informed - scales["mean"]) / (2 * scales.spread))
-    _set(views[FEATURES], level, guess.informed, guess.informed_error)
-
-
-@inner
-def _set(view: Record, u: float, centre: float, scale: float) -> None:
-    view.u, view.centre, view.scale = u, centre, scale
+def set_view(view: Record, u: float, centre: float, scale: float) -> None:
+    """Set what a view is conditioned on, and how it transforms the reading."""
+    view.u = u
+    view.centre = centre
+    view.scale = scale

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from online_markov.state.checks import State
-from online_markov.state.migrations import detector
+from online_markov.state.migrations import detector, forecaster
 from online_markov.state.migrations.density import density_1_to_2
 
 
@@ -25,8 +25,8 @@ KINDS = {
     "Fleet": Kind("online_markov.fleet.fleet"),
     "Lag": Kind("online_markov.density.lag"),
     "MarkovDetector": Kind("online_markov.detect.detector", (detector.from_1_to_2,)),
-    "MarkovForecaster": Kind("online_markov.forecast.forecaster"),
-    "MarkovRegressor": Kind("online_markov.forecast.regressor"),
+    "MarkovForecaster": Kind("online_markov.forecast.forecaster", (forecaster.from_1_to_2,)),
+    "MarkovRegressor": Kind("online_markov.forecast.regressor", (forecaster.from_1_to_2,)),
     "TransitionDensity": Kind("online_markov.density.estimator", (density_1_to_2,)),
 }
 NEWEST = max(kind.version for kind in KINDS.values())

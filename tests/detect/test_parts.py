@@ -5,7 +5,7 @@ import pytest
 
 from online_markov import MarkovDetector
 from online_markov.detect import calibration, catalogue, head, summaries, tables
-from online_markov.predictor import history
+from online_markov.predictor import history, season
 from tests import processes
 
 
@@ -76,7 +76,7 @@ def test_the_history_names_the_nearest_analogue_and_the_period():
         history.push(past, value)
     fading = (1 - 1 / history.SHORT) ** np.arange(100)[::-1] / history.SHORT
     assert past.short[49] == pytest.approx(fading @ np.abs(values[-100:] - values[-150:-50]), rel=1e-3)
-    assert past.short_lag % 37 == past.long_lag % 37 == 0 and history.find_period(past, 0) == 37
+    assert past.short_lag % 37 == past.long_lag % 37 == 0 and season.find_period(past, 0) == 37
 
 
 def test_a_spike_in_one_of_two_channels():

@@ -6,7 +6,8 @@ from scipy import stats
 from scipy.interpolate import BSpline
 
 from online_markov import MarkovForecaster, from_bytes
-from online_markov.predictor import engine, snapshot, tables, views
+from online_markov.forecast import snapshot
+from online_markov.predictor import engine, tables, views
 from tests.forecast.tools import noise, trained
 from tests.processes import ar
 
@@ -32,7 +33,7 @@ def test_tables_follow_the_literal_sums():
         engine.prepare(core, frame, np.nan)
         engine.density(core, frame, y)
         if core.scales.moves >= 5:
-            blur = engine.blur(core, frame)
+            blur = engine.dither(core, frame)
             moved = y + blur * (abs(blur) > 0.01 * view.scale)
             pairs.append((view.u, 0.5 + np.arcsinh((moved - view.centre) / view.scale) / (2 * reach)))
         engine.absorb(core, frame, y, True)
@@ -53,9 +54,10 @@ def test_tables_follow_the_literal_sums():
 def test_a_snapshot_is_the_engines_forecast():
     core, frame = lean_engine()
     frozen = np.zeros(1, snapshot.snapshot_layout(views.LEAN))[0]
+    frozen.low, frozen.high = -np.inf, np.inf
     for y in ar(0.7, 30):
         engine.prepare(core, frame, np.nan)
-        snapshot.take(core, frame, frozen)
+        snapshot.collapse(core, frame, frozen, 0.0)
         density = engine.density(core, frame, y)
         assert snapshot.evaluate(frozen, y, core.scales.error)[1] == pytest.approx(density, rel=1e-4)
         engine.absorb(core, frame, y, True)

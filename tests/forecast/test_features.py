@@ -1,12 +1,14 @@
 """Outside features, and the two classes as River estimators."""
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from river import evaluate, metrics, preprocessing, time_series
 
 from online_markov import MarkovForecaster, MarkovRegressor
 from tests import river_checks
-from tests.forecast.tools import UNIT_NOISE, log_densities, noise
+from tests.forecast.tools import UNIT_NOISE, log_densities, noise, sun
 from tests.processes import ar
 
 pytestmark = pytest.mark.slow
@@ -62,6 +64,48 @@ def test_future_features_steer_the_forecast():
     assert np.ptp(model.forecast_dist(4, xs)[-1].interval(0.9)) < 4.5
     for forecast in model.forecast_dist(2):  # without them, it is as unsure as it should be
         assert 14 < np.ptp(forecast.interval(0.9)) < 22
+
+
+def test_learning_rows_in_bulk_is_learning_them_one_by_one():
+    xs = [x | {"site": "north"} | ({"late": i % 7} if i > 1_500 else {}) for i, x in enumerate(XS)]
+    xs[3], xs[40], xs[41], xs[42] = None, {}, {"load": None, "holiday": True}, {"load": np.inf}
+    values, times = 5 * LOAD + NOISE, 60.0 * np.arange(N)
+    single, bulk = MarkovForecaster(), MarkovForecaster()
+    log_densities(values, N, xs, times, single)
+    bulk.learn_many(values[:20], times[:20], xs[:20])
+    bulk.learn_many(values[20:], times[20:], xs[20:])
+    assert bulk.to_bytes() == single.to_bytes()
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, dict])
+def test_a_frame_of_features_is_its_rows(frame):
+    columns = {"load": LOAD[:200], "site": ["north"] * 200, "late": [None] * 50 + [0, 3, 1] * 50}
+    rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    by_rows, regressor = MarkovForecaster(), MarkovRegressor()
+    by_rows.learn_many(5 * LOAD[:200], xs=rows)
+    regressor.learn_many(frame(columns), 5 * LOAD[:200])
+    assert regressor.forecaster.to_bytes() == by_rows.to_bytes()
+    assert by_rows.forecast(2, frame({"load": [1.0, -1.0]})) == by_rows.forecast(
+        2, [{"load": 1}, {"load": -1}]
+    )
+
+
+def test_features_bring_no_sun_at_night():
+    power, clear = sun(40)
+    xs = [{"clear": value} for value in (clear + 0.1 * noise(len(clear))).tolist()]
+    model, noon = MarkovForecaster(), 38 * 24 + 12
+    model.learn_many(power[:noon], 3_600.0 * np.arange(noon), xs[:noon])
+    paths = model.sample_paths(36, 200, xs[noon : noon + 36], seed=0)
+    assert (np.abs(paths[:, power[noon : noon + 36] == 0]) > 10).mean() < 0.02
+
+
+def test_a_schedule_overrules_a_long_idle_spell():
+    running = np.resize(np.repeat(np.random.default_rng(0).random(60) < 0.3, 50), N) & (np.arange(N) < 1_500)
+    model = MarkovForecaster()
+    model.learn_many(running * (100 + NOISE), xs={"running": running})
+    np.testing.assert_allclose(
+        model.forecast(6, {"running": [0, 0, 0, 1, 1, 1]}), [0] * 3 + [100] * 3, atol=10
+    )
 
 
 @pytest.mark.parametrize("kind", [MarkovForecaster, MarkovRegressor])

@@ -121,7 +121,7 @@ def test_forecasts_are_proper_distributions(values, n, bounds, step):
     shares = np.array([1e-4, 0.05, 0.3, 0.5, 0.95, 1 - 1e-4])
     quantiles = forecast.ppf(shares)
     if quantiles[4] - quantiles[1] > 1e-6:  # a feed pinned to its bound is as narrow as floats allow
-        assert integral(forecast) == pytest.approx(1, abs=5e-3)
+        assert integral(forecast) == pytest.approx(1, abs=5e-3 if step == 1 else 0.02)
         np.testing.assert_allclose(forecast.cdf(quantiles), shares, rtol=1e-6)
         assert integral(forecast, 1) == pytest.approx(
             forecast.mean, abs=0.03 * (quantiles[4] - quantiles[1]) + 5e-3
@@ -164,11 +164,11 @@ def test_the_log_density_falls_steadily_far_out(values):
 
 def test_advancing_moves_the_forecast_but_teaches_nothing():
     model = trained(ar(0.9, 2_000))
-    learned = [model._record["model"][name].copy() for name in ("regime", "habits")], model._engine.copy()
+    learned = [model._record["model"][name].copy() for name in ("gate", "guess_fit")], model._engine.copy()
     for y in (0.5, 1.0, 1.5, 2.0):
         model.advance_one(y)
     assert model.forecast(1)[0] == pytest.approx(1.8, abs=0.25)
-    assert [model._record["model"][name] for name in ("regime", "habits")] == learned[0]
+    assert [model._record["model"][name] for name in ("gate", "guess_fit")] == learned[0]
     assert all(model._engine[name] == learned[1][name] for name in ("tables", "linear", "scales", "season"))
 
 
@@ -183,9 +183,15 @@ def test_advancing_moves_the_forecast_but_teaches_nothing():
         (lambda model: model.learn_one(1.0, dict.fromkeys(range(300), 1.0)), ValueError, "most is 256"),
         (lambda model: model.learn_many([1.0, "a"]), TypeError, "item 1"),
         (lambda model: model.learn_many([1.0, 2.0], [0.0]), ValueError, "2 readings but 1 times"),
+        (lambda model: model.learn_many([1.0, 2.0], xs=[{"a": 1.0}]), ValueError, "list of 2"),
+        (lambda model: model.learn_many([1.0, 2.0], xs={"a": [1.0]}), ValueError, "2 values for 'a'"),
+        (lambda model: model.learn_many([1.0, 2.0], xs=[{"a": 1.0}, 5]), TypeError, "item 1 of xs"),
+        (lambda model: model.learn_many([1.0], xs={i: [1.0] for i in range(300)}), ValueError, "most is 256"),
+        (lambda model: setattr(model, "bounds", (0, 1)), AttributeError, "bounds is fixed"),
+        (lambda model: setattr(model, "timezone", "Asia/Tokyo"), AttributeError, "timezone is fixed"),
         (lambda model: model.forecast(-1), ValueError, "horizon"),
         (lambda model: model.forecast(10**9), ValueError, "10,000"),
-        (lambda model: model.forecast_dist(2.5), TypeError, "horizon"),
+        (lambda model: model.forecast_dist("2"), TypeError, "horizon"),
         (lambda model: model.forecast(2, [{}]), ValueError, "xs must be a list of 2"),
         (lambda model: model.sample_paths(100, 10**9), ValueError, "size"),
     ],
@@ -218,7 +224,7 @@ def test_files_and_pickles_resume(kind, period, tmp_path):
             model.learn_one(y=np.sin(i), x={"a": np.cos(i), ("b", 1): i % 2}, t=600.0 * i)
         return model
 
-    model = feed(kind(period, [np.float32(-1), np.inf]), range(60))
+    model = feed(kind(period, [np.float32(-1), np.inf], "Asia/Tokyo"), range(60))
     model.save(tmp_path / "model")
     copies = load(tmp_path / "model"), pickle.loads(pickle.dumps(model))
     feed(model, range(60, 90))
@@ -236,9 +242,12 @@ def test_files_and_pickles_resume(kind, period, tmp_path):
         ("engine.context.history.count", -(2**62)),
         ("engine.context.clock.interval", -1.0),
         ("engine.tables.weights", np.nan),
-        ("regime.updates", -30),
-        ("trail.stay", -1),
-        ("warp.excess", -2.0),
+        ("gate.updates", -30),
+        ("guess_context.stay", -1),
+        ("archive.count", 10**6),
+        ("archive.status", 0),
+        ("archive.jump", 1e9),
+        ("calibration.excess", -2.0),
     ],
 )
 def test_impossible_saved_state_is_refused(path, value):

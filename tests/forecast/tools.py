@@ -48,4 +48,10 @@ def rain(n, seed=0):
     return wet * np.random.default_rng(seed + 1).exponential(1.0, n)
 
 
+def sun(days, seed=0):
+    """A solar panel's hourly watts, exactly zero at night, and the share of light that clouds let by."""
+    clear = 0.2 + 0.8 / (1 + np.exp(-1 - 2 * processes.ar(0.9, 24 * days, seed)))
+    return 900 * np.maximum(np.sin((np.arange(24 * days) - 6.5) * np.pi / 12), 0) * clear, clear
+
+
 UNIT_NOISE = -0.5 * np.log(2 * np.pi * np.e)  # the best mean log density under noise of sd 1

@@ -11,25 +11,31 @@ import numpy as np
 
 from online_markov._core import spline
 from online_markov._core.jit import Record, inner, layout
-from online_markov.predictor import warp
+from online_markov._core.quantile import quantile_solver
+from online_markov.forecast import calibration
 from online_markov.predictor.scales import clip
 from online_markov.predictor.tables import BACK_OFF, COLUMNS, REACH, STRIDE, VIEW_OF, count_tables, transform
 from online_markov.predictor.views import LEVEL, VOLATILITY
 
 FARTHEST = 1e305  # no quantile lies beyond
+FARTHEST_START = 8.0  # log-odds, for the first guess at a quantile
+# Outside this range, a density per unit has lost its precision or overflowed.
+LEAST_DENSITY = 1e-200
+LARGEST_DENSITY = 1e300
 FIRST_NODE = np.r_[0, np.cumsum(COLUMNS + 3)]
 
 PART = layout(centre="f8", scale="f8", weight="f8", tail="f8")  # `tail` is the Student t's part of `weight`
 
 
 def snapshot_layout(view_count: int) -> np.dtype:
+    """A forecast by the first `view_count` views."""
     tables = count_tables(view_count)
     return layout(
         views=(PART, view_count),
         nodes=("f4", int(FIRST_NODE[tables])),
         low="f8",
         high="f8",
-        excess=("f8", len(warp.KNOTS)),
+        excess=("f8", len(calibration.KNOTS)),
         # `weigh` fills in the rest.
         start=("f8", tables),  # the mass of a table's splines that hangs off the grid's low end
         mass=("f8", tables),  # and the mass on the grid
@@ -39,34 +45,32 @@ def snapshot_layout(view_count: int) -> np.dtype:
 
 
 @inner
-def take(engine: Record, frame: Record, snapshot: Record) -> None:
-    """Freeze the forecast that `prepare` has just set up."""
-    snapshot.low, snapshot.high = -math.inf, math.inf
-    for j in range(len(warp.KNOTS)):
-        snapshot.excess[j] = 0.0
-    collapse(engine, frame, snapshot, 0.0)
-
-
-@inner
 def collapse(engine: Record, frame: Record, snapshot: Record, least: float) -> None:
-    """`take`, into a snapshot whose bounds and warp are set. Views lighter than `least` are left out."""
-    counts, count = engine.tables.counts, len(frame.tables)
+    """Freeze the prepared forecast, once bounds and calibration are set. Views under `least` are left out."""
+    counts = engine.tables.counts
+    count = len(frame.tables)
     for k in range(len(frame.views)):
-        view, part = frame.views[k], snapshot.views[k]
-        part.centre, part.scale, part.weight, part.tail = view.centre, view.scale, 0.0, 0.0
+        part = snapshot.views[k]
+        part.centre = frame.views[k].centre
+        part.scale = frame.views[k].scale
+        part.weight = part.tail = 0.0
     for k in range(count):
         snapshot.views[VIEW_OF[k]].weight += frame.tables[k].weight
     for k in range(count - 1, -1, -1):  # fine to coarse, as each passes weight to the one it backs off to
-        table, part = frame.tables[k], snapshot.views[VIEW_OF[k]]
-        if (
-            part.weight < least and VIEW_OF[k] != LEVEL
-        ):  # which is kept, for a jump that no other view expects
+        table = frame.tables[k]
+        part = snapshot.views[VIEW_OF[k]]
+        # The level view is always kept, for a jump that no other view expects.
+        if part.weight < least and VIEW_OF[k] != LEVEL:
             continue
         per_pair = (table.weight + part.tail) / (table.mass + BACK_OFF)
         part.tail = per_pair * BACK_OFF
-        a, b = np.float32(per_pair * table.shares[0]), np.float32(per_pair * table.shares[1])
-        c, d = np.float32(per_pair * table.shares[2]), np.float32(per_pair * table.shares[3])
-        first, row, stride = FIRST_NODE[k], table.row, STRIDE[k]
+        a = np.float32(per_pair * table.shares[0])
+        b = np.float32(per_pair * table.shares[1])
+        c = np.float32(per_pair * table.shares[2])
+        d = np.float32(per_pair * table.shares[3])
+        first = FIRST_NODE[k]
+        row = table.row
+        stride = STRIDE[k]
         for j in range(COLUMNS[k] + 3):
             snapshot.nodes[np.uint64(first + j)] = (
                 a * counts[np.uint64(row + j)]
@@ -88,25 +92,29 @@ def weigh(snapshot: Record) -> None:
             whole += snapshot.mass[k]
     for k in range(len(snapshot.views)):
         whole += snapshot.views[k].tail
-    low, high, first, last = snapshot.low, snapshot.high, 0.0, whole
+    low, high = snapshot.low, snapshot.high
+    first = 0.0
+    last = whole
     if low > -math.inf and high < math.inf:  # only what lies within one reflection is kept
-        first, last = _open(snapshot, 2 * low - high, 1.0)[0], _open(snapshot, 2 * high - low, 1.0)[0]
+        first = _unbounded(snapshot, 2 * low - high, 1.0)[0]
+        last = _unbounded(snapshot, 2 * high - low, 1.0)[0]
     snapshot.shift = last if high < math.inf else 0.0
     snapshot.total = max(last - first, 1e-300)
 
 
 @inner
 def evaluate(snapshot: Record, y: float, unit: float) -> tuple[float, float]:
-    """The CDF at `y`, and the density there per `unit`, before the warp."""
+    """The CDF at `y`, and the density there per `unit`, before the calibration."""
     low, high = snapshot.low, snapshot.high
     if not low <= y <= high:
         return (1.0 if y > high else 0.0), 0.0
-    below, density = _open(snapshot, y, unit)
+    below, density = _unbounded(snapshot, y, unit)
     below += snapshot.shift
     for bound in (low, high):
         if math.isfinite(bound):
-            beyond, mirrored = _open(snapshot, 2 * bound - y, unit)
-            below, density = below - beyond, density + mirrored
+            beyond, mirrored = _unbounded(snapshot, 2 * bound - y, unit)
+            below -= beyond
+            density += mirrored
     return min(max(below / snapshot.total, 0.0), 1.0), density / snapshot.total
 
 
@@ -117,12 +125,13 @@ def log_density(snapshot: Record, y: float) -> float:
         return -math.inf
     unit = snapshot.views[0].scale
     rank, density = evaluate(snapshot, y, unit)
-    stretch = warp.apply(snapshot.excess, rank)[1]
-    if 1e-200 < density < 1e300:
+    stretch = calibration.apply(snapshot.excess, rank)[1]
+    if LEAST_DENSITY < density < LARGEST_DENSITY:
         return math.log(density * stretch) - math.log(unit)
     best = -math.inf  # out here the widest Student t is all that matters
     for k in range(len(snapshot.views)):
         part = snapshot.views[k]
+        # Its density is scale² / (2 d³). The distance d is halved so as not to overflow, hence the 16.
         distance = max(abs(y / 2 - part.centre / 2), part.scale / 2)
         if part.tail > 0:
             best = max(best, math.log(part.tail / 16) + 2 * math.log(part.scale) - 3 * math.log(distance))
@@ -133,55 +142,35 @@ def log_density(snapshot: Record, y: float) -> float:
 def cdf(snapshot: Record, y: float) -> float:
     """The chance of a reading of at most `y`."""
     rank = evaluate(snapshot, y, 1.0)[0]
-    return warp.apply(snapshot.excess, rank)[0] if rank < 1 else 1.0
+    return calibration.apply(snapshot.excess, rank)[0] if rank < 1 else 1.0
+
+
+_solve = quantile_solver(evaluate)
 
 
 @inner
-def quantile(snapshot: Record, p: float) -> float:
-    """The reading whose CDF is `p`, for 0 < p < 1: Newton's method on the leading view's v, in a bracket."""
-    p, leader = warp.invert(snapshot.excess, p), snapshot.views[0]
+def quantile(snapshot: Record, share: float) -> float:
+    """The reading whose CDF is `share`, for 0 < share < 1."""
+    rank = calibration.invert(snapshot.excess, share)
+    leader = snapshot.views[0]
     for k in range(len(snapshot.views)):
         if snapshot.views[k].weight > leader.weight:
             leader = snapshot.views[k]
-    centre, scale, tail = leader.centre, leader.scale, min(p, 1 - p)
-    target = math.log(p / (1 - p))  # the log-odds are nearly straight in v, even far out
-    low = math.asinh(clip((snapshot.low - centre) / scale, 1e300))
-    high = math.asinh(clip((snapshot.high - centre) / scale, 1e300))
-    usual = snapshot.views[VOLATILITY]  # about right if the forecast is a bell
-    v = math.asinh(
-        clip((usual.centre - centre + usual.scale * math.sinh(0.5 * clip(target, 8.0))) / scale, 1e9)
+    # Start where the quantile would be if the forecast were a bell. The log-odds are about twice v.
+    usual = snapshot.views[VOLATILITY]
+    guess = usual.centre + usual.scale * math.sinh(0.5 * clip(math.log(rank / (1 - rank)), FARTHEST_START))
+    return _solve(
+        snapshot, rank, guess, max(snapshot.low, -FARTHEST), min(snapshot.high, FARTHEST), leader.scale
     )
-    stride, y = 2.0, math.nan
-    if not low < v < high:
-        inset = min(1.0, 0.5 * (high - low))
-        v = low + inset if v <= low else high - inset
-    for _ in range(100):
-        y, before = clip(centre + scale * math.sinh(v), FARTHEST), y
-        below, density = evaluate(snapshot, y, scale)
-        if abs(below - p) <= 1e-10 * tail + 2e-16 * p or y == before:
-            break
-        low, high = (v, high) if below < p else (low, v)
-        step = math.copysign(stride, p - below)
-        if 0 < below < 1 and density > 0:
-            slope = density * math.cosh(v) / (below * (1 - below))
-            step = max(-stride, min(stride, (target - math.log(below / (1 - below))) / slope))
-            if abs(below - p) <= 1e-5 * tail and abs(step) < 1e-5:  # the step will square this error
-                y = centre + scale * math.sinh(v + step)
-                break
-        if abs(step) == stride:
-            stride *= 2
-        else:  # steps must shrink, or Newton's method can cycle
-            stride = max(0.75 * abs(step), 0.25 * stride)
-        v = v + step if low < v + step < high else 0.5 * (low + high)
-    return max(snapshot.low, min(snapshot.high, y))
 
 
 @inner
-def _open(snapshot: Record, y: float, unit: float) -> tuple[float, float]:
+def _unbounded(snapshot: Record, y: float, unit: float) -> tuple[float, float]:
     """`evaluate`, before bounds and scaling to a total of 1."""
     below = density = position = stretch = 0.0
     for k in range(len(snapshot.mass)):
-        part, reach = snapshot.views[VIEW_OF[k]], REACH[VIEW_OF[k]]
+        part = snapshot.views[VIEW_OF[k]]
+        reach = REACH[VIEW_OF[k]]
         if not part.tail > 0:
             continue
         if k == 0 or VIEW_OF[k] != VIEW_OF[k - 1]:
@@ -204,7 +193,9 @@ def _open(snapshot: Record, y: float, unit: float) -> tuple[float, float]:
 def _table(snapshot: Record, k: int, position: float) -> tuple[float, float]:
     """One table's mass below a position on its grid, and its density there."""
     column, offset = spline.split(position, COLUMNS[k])
-    shares, shares_below, first = spline.weights(offset), spline.weights_below(offset), FIRST_NODE[k]
+    shares = spline.weights(offset)
+    shares_below = spline.weights_below(offset)
+    first = FIRST_NODE[k]
     mass = other = height = 0.0
     for j in range(first, first + column - 1, 2):  # two sums, which the processor runs side by side
         mass += np.float64(snapshot.nodes[np.uint64(j)])

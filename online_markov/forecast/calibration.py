@@ -12,15 +12,23 @@ from online_markov._core.jit import Record, inner, layout
 
 KNOTS = np.array([0.0, 0.015, 0.05, 0.12, 0.3, 0.5, 0.7, 0.88, 0.95, 0.985, 1.0])
 AREAS = np.convolve(np.diff(KNOTS), [0.5, 0.5])  # under each knot's hat
-LOWEST, HIGHEST = 0.2, 3.0  # of g
+LOWEST = 0.2  # of g, so that no reading becomes far less likely than the mixture says
+HIGHEST = 3.0
+EXCESS_RANGE = (-0.999, 100.0)  # wide of what those limits allow, once g is scaled to an area of 1
+# The step of online EM falls as FIRST_RATE / (updates + RATE_DELAY), but keeps following the feed.
+FIRST_RATE = 2
+RATE_DELAY = 150
+LEAST_RATE = 0.001
+NARROW_HAT = 0.03  # the area below which a hat is seldom hit, and takes smaller steps
 
-WARP = layout(excess=("f8", len(KNOTS)), updates="i8")
+CALIBRATION = layout(excess=("f8", len(KNOTS)), updates="i8")
 
 
 @inner
 def apply(excess: np.ndarray, rank: float) -> tuple[float, float]:
     """G and g at a rank."""
-    below, j = 0.0, 0
+    below = 0.0
+    j = 0
     while j < len(KNOTS) - 2 and rank > KNOTS[j + 1]:
         below += 0.5 * (excess[j] + excess[j + 1]) * (KNOTS[j + 1] - KNOTS[j])
         j += 1
@@ -38,23 +46,26 @@ def invert(excess: np.ndarray, share: float) -> float:
         mass = (1 + 0.5 * (excess[j] + excess[j + 1])) * width
         if share <= mass or j == len(KNOTS) - 2:
             break
-        share, j = share - mass, j + 1
-    height, slope = 1 + excess[j], (excess[j + 1] - excess[j]) / width
+        share -= mass
+        j += 1
+    height = 1 + excess[j]
+    slope = (excess[j + 1] - excess[j]) / width
     rank = KNOTS[j] + 2 * share / (height + math.sqrt(max(height * height + 2 * slope * share, 0.0)))
-    return max(1e-300, min(1 - 2.0**-53, rank))
+    return max(1e-300, min(1 - 2.0**-53, rank))  # strictly between 0 and 1
 
 
 @inner
-def learn(warp: Record, rank: float) -> None:
+def learn(calibration: Record, rank: float) -> None:
     """One step of online EM on the hats' weights."""
-    warp.updates += 1
-    excess, rate = warp.excess, max(2 / (warp.updates + 150), 0.001)
-    height, total = apply(excess, rank)[1], 0.0
+    calibration.updates += 1
+    excess = calibration.excess
+    rate = max(FIRST_RATE / (calibration.updates + RATE_DELAY), LEAST_RATE)
+    height = apply(excess, rank)[1]
+    total = 0.0
     for j in range(len(KNOTS)):
         other = KNOTS[max(j - 1, 0)] if rank < KNOTS[j] else KNOTS[min(j + 1, len(KNOTS) - 1)]
         hat = max((rank - other) / (KNOTS[j] - other), 0.0) if other != KNOTS[j] else 1.0
-        # A narrow hat is seldom hit, so it takes smaller steps.
-        step = rate * min(AREAS[j] / 0.03, 1.0) * (hat / (AREAS[j] * height) - 1)
+        step = rate * min(AREAS[j] / NARROW_HAT, 1.0) * (hat / (AREAS[j] * height) - 1)
         excess[j] = max(LOWEST, min(HIGHEST, (1 + excess[j]) * (1 + step)))
         total += excess[j] * AREAS[j]
     for j in range(len(KNOTS)):

@@ -1,0 +1,1 @@
+"""Fits the combiner of the forecaster's later steps, on simulated feeds alone."""
