@@ -8,6 +8,7 @@ from dataclasses import dataclass
 LONGEST_LINE = 2**20  # characters
 MOST_COLUMNS = 10_000
 LONGEST_KEY = 1_000  # characters
+FEW_ROWS = 16  # up to which plain Python is quicker than starting a query of polars, as on a live pipe
 NOT_NUMBERS = "values that are not numbers, taken as missing"
 MISFITS = "values skipped for not fitting their kind"
 

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from online_markov.io import header
-from online_markov.io.base import LONGEST_LINE, InputError, ReadOptions, Tally, fold, show
+from online_markov.io.base import FEW_ROWS, LONGEST_LINE, InputError, ReadOptions, Tally, fold, show
 from online_markov.io.header import Row, kind
 from online_markov.io.layout import Layout, Lines
 from online_markov.io.ragged import Alignment
@@ -139,6 +139,10 @@ class Delimited(Text):
         words = [name for name in self._header if kind(name) == "text"][:_SOUGHT_NAMES]
         if not words or not lines.rows:
             return []
+        if len(lines.rows) <= FEW_ROWS:
+            text = "\n".join(lines.rows).casefold()
+            if not any(word.casefold() in text for word in words):
+                return []
         edge = _as_pattern(lines.mark)
         pattern = rf"(?i)(^#?|{edge})\s*({'|'.join(map(pl.escape_regex, words))})\s*({edge}|$)"
         found = np.flatnonzero(lines.series.str.contains(pattern).to_numpy()).tolist()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from online_markov.io.base import Tally
+from online_markov.io.base import FEW_ROWS, Tally
 from online_markov.io.header import Row
 from online_markov.io.ragged import Alignment, ShortRows, is_cut
 from online_markov.io.table import Cells
@@ -51,6 +51,7 @@ class Layout:
         self._needed = [position for position in positions[:needed] if position < len(names)]
         self._nearby: list[Row] = []  # the last rows of the block before
         self._head = head
+        self._positions = positions
         cells = pl.first().list
         self._picks = [cells.get(c, null_on_oob=True).alias(str(i)) for i, c in enumerate(positions)]
 
@@ -69,13 +70,10 @@ class Layout:
     def cells(self, lines: Lines, aligned: bool, tally: Tally) -> Cells:
         """The cells of these lines. Empty rows are left out, and damaged ones are counted too."""
         width = len(self.names)
-        split = lines.series.str.split(lines.mark)
-        counts = split.list.len().to_numpy()
+        columns, counts, keep = self._split(lines)
         if aligned and (counts < width).any():
             lines = self._aligned(lines, counts)
-            split = lines.series.str.split(lines.mark)
-            counts = split.list.len().to_numpy()
-        keep = (lines.series.str.strip_chars(" \t" + lines.mark) != "").to_numpy(writable=True)
+            columns, counts, keep = self._split(lines)
         judges: dict[int, ShortRows] = {}  # for each stretch of rows, as a logger's habit may change
         for i in np.flatnonzero(keep & (counts != width)).tolist():
             row = lines.rows[i].split(lines.mark)
@@ -88,8 +86,24 @@ class Layout:
             if not keep[i]:
                 tally.add("rows skipped for the wrong number of cells", 1, lines.first + i, lines.raw[i])
         self._nearby = self._recent(lines)
-        columns = (split if keep.all() else split.filter(keep)).to_frame().select(self._picks).get_columns()
+        if not keep.all():
+            columns = [column.filter(keep) for column in columns]
         return Cells(columns, lines.first + np.flatnonzero(keep))
+
+    def _split(self, lines: Lines) -> tuple[list[pl.Series], np.ndarray, np.ndarray]:
+        """The wanted columns, each row's number of cells, and whether it has anything in them."""
+        if len(lines.rows) <= FEW_ROWS:
+            rows = [row.split(lines.mark) for row in lines.rows]
+            columns = [
+                pl.Series([row[c] if c < len(row) else None for row in rows], dtype=pl.String)
+                for c in self._positions
+            ]
+            filled = [bool(row.strip(" \t" + lines.mark)) for row in lines.rows]
+            return columns, np.array([len(row) for row in rows]), np.array(filled, bool)
+        split = lines.series.str.split(lines.mark)
+        is_filled = lines.series.str.strip_chars(" \t" + lines.mark) != ""
+        columns = split.to_frame().select(self._picks).get_columns()
+        return columns, split.list.len().to_numpy(), is_filled.to_numpy(writable=True)
 
     def _short_rows(self, nearby: list[Row]) -> ShortRows:
         return ShortRows(nearby, self.names, self._needed)

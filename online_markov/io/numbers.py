@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from online_markov.io.base import MISSING_WORDS, InputError, show
+from online_markov.io.base import FEW_ROWS, MISSING_WORDS, InputError, show
 from online_markov.io.units import split_units
 
 _GROUP = r"[\s'’]"
@@ -111,8 +111,8 @@ class Numbers:
     def _could_tell(self, cells: pl.Series) -> bool:
         """A quick test of whether these cells could settle the mark or contradict it."""
         if self.decimal is None or (self._continental and not self._basis):
-            return self._continental or bool(cells.str.contains("[.,]").any())
-        return bool(cells.str.contains(_OTHER[self.decimal], literal=True).any())
+            return self._continental or _has(cells, ".") or _has(cells, ",")
+        return _has(cells, _OTHER[self.decimal])
 
     def _settle(self) -> None:
         own = self._marks
@@ -163,3 +163,9 @@ def _plain(cells: pl.Series) -> pl.Series:
     text = text.str.replace_all(r"""^'|^="|"$|[$€£]\s*""", "")
     text = text.str.replace(r"^(?:[-−–]\s*(.+)|\((.+)\)|(.+)-)$", "-${1}${2}${3}").str.replace(r"^\+\s+", "")
     return cells.to_frame().select(text).to_series()
+
+
+def _has(cells: pl.Series, mark: str) -> bool:
+    if len(cells) <= FEW_ROWS:
+        return any(mark in cell for cell in cells.to_list() if cell)
+    return bool(cells.str.contains(mark, literal=True).any())

@@ -334,3 +334,24 @@ def test_damage_never_crashes(tmp_path_factory, edits, name):
             assert sum(map(len, log)) <= 50
     except InputError as error:
         assert str(path) in str(error)
+
+
+def test_a_few_rows_are_read_as_many_are(read, monkeypatch):
+    rows = [
+        "1;a;1,5",
+        "",
+        " ; ;",
+        "2;b",
+        "TIME;Sensor;Value",
+        "3;a;2,5;;",
+        "4;a;3,5;extra",
+        "5;b;",
+        "6;b;4,5",
+    ]
+    content = text("time;sensor;value", rows)
+    few = read(content)
+    for module in "layout", "delimited", "numbers":
+        monkeypatch.setattr(f"online_markov.io.{module}.FEW_ROWS", 0)
+    many = read(content)
+    np.testing.assert_equal((few.keys, few.times, few.values), (many.keys, many.times, many.values))
+    assert few.tally.lines() == many.tally.lines() != [] and few.values[-1] == 4.5
