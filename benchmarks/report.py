@@ -15,13 +15,15 @@ from scipy.signal import lfilter
 from benchmarks.command import run
 from tests.plot import browser
 
-# Each case is a number of sensors, the options, and numbers of rows that grow tenfold.
+# Each case is a number of sensors or channels, the options, and numbers of rows that grow tenfold.
 CASES = [
-    (1, [], [10_000, 100_000, 1_000_000, 10_000_000]),
+    (1, [], [30_000, 300_000, 3_000_000]),
     (5_000, ["--key", "sensor"], [100_000, 1_000_000]),
-    (100, ["--key", "sensor", "--false-alarm-rate", "0.01"], [300_000, 3_000_000]),  # the most incidents
+    (100, ["--key", "sensor", "--false-alarm-rate", "0.01"], [100_000, 1_000_000]),  # the most incidents
+    (20, ["--channels", "*"], [10_000, 100_000]),
 ]
 START = np.datetime64("2025-03-03T00:00:00", "ms")
+PICTURE_WIDTH = 1_100  # pixels
 
 
 def write_log(path, rows, sensors):
@@ -33,16 +35,25 @@ def write_log(path, rows, sensors):
     pl.DataFrame(columns | ({"sensor": row % sensors} if sensors > 1 else {})).write_csv(path)
 
 
+def write_machine_log(path, rows, channels):
+    rng = np.random.default_rng(0)
+    values = lfilter([1], [1, -0.9], rng.normal(size=(rows, channels)), axis=0)
+    values[rng.integers(rows, size=20), rng.integers(channels, size=20)] += 30
+    times = pl.Series("time", START + np.arange(rows) * np.timedelta64(10, "s"))
+    pl.DataFrame(values.round(3)).with_columns(times).write_csv(path)
+
+
 def measure(folder, chromium):
     log = folder / "log.csv"
     page = folder / "report.html"
     write_log(log, 1_000, 1)
     run("report", log, "--out", page)  # compiles
     for sensors, options, sizes in CASES:
-        print(f"{sensors:,} sensor(s) {' '.join(options)}")
+        print(f"{sensors:,} series {' '.join(options)}")
+        write = write_machine_log if "--channels" in options else write_log
         last_cpu = None
         for rows in sizes:
-            write_log(log, rows, sensors)
+            write(log, rows, sensors)
             seconds, cpu, megabytes = run("report", log, "--out", page, *options)
             growth = f", {cpu / last_cpu:.1f}× that for a tenth of them" if last_cpu else ""
             last_cpu = cpu
@@ -56,28 +67,58 @@ def measure(folder, chromium):
             )
 
 
+def pump():
+    """Three simulated weeks of a pump that follows a daily load, with four faults and a planned stop."""
+    step = np.arange(21 * 288)
+    rng = np.random.default_rng(1)
+
+    def noise(size, memory=0.8):
+        return lfilter([1], [1, -memory], rng.normal(0, size, len(step)))
+
+    load = 50 + 12 * np.sin(2 * np.pi * step / 288) + noise(1.2, memory=0.95)
+    channels = {
+        "Speed": 20 * load + noise(4),
+        "Flow": 1.6 * load + noise(0.4),
+        "Pressure": 2 + 0.04 * load + noise(0.015),
+        "Current": 0.5 * load + noise(0.15),
+        "Bearing heat": 40 + 0.2 * load + noise(0.2),
+        "Vibration": 2 + noise(0.08, memory=0.3),
+    }
+    channels["Vibration"][1_500] += 3
+    channels["Flow"][2_500:2_560] -= 20  # a blockage
+    channels["Pressure"][2_500:2_560] += 0.8
+    channels["Bearing heat"][4_300:4_600] += np.linspace(0, 10, 300)
+    channels["Current"][5_400:5_480] = channels["Current"][5_400]
+    running = (step < 3_300) | (step >= 3_500)
+    columns = {name: (running * values).round(2) for name, values in channels.items()}
+    return {"time": START + step * np.timedelta64(5, "m"), **columns, "Running": 1 * running}
+
+
 def screenshot(folder, chromium):
-    """A simulated week of a boiler's temperature, with three faults."""
+    """The pump's whole chart, above the view of its blockage."""
     from PIL import Image
 
-    step = np.arange(2_016)
-    rng = np.random.default_rng(3)
-    values = 70 + 2 * np.sin(2 * np.pi * step / 288) + lfilter([1], [1, -0.7], rng.normal(0, 0.4, len(step)))
-    values[1_250] += 7
-    values[750:830] = values[750]
-    values[1_720:] -= 6
-    log = folder / "boiler.csv"
+    log = folder / "pump.csv"
     page = folder / "report.html"
     picture = folder / "report.png"
-    times = START + step * np.timedelta64(5, "m")
-    pl.DataFrame({"time": times, "Supply temperature": values.round(2)}).write_csv(log)
-    run("report", log, "--out", page)
-    browser.resize(chromium, 1_100, 1_000)
+    pl.DataFrame(pump()).write_csv(log)
+    run("report", log, "--channels", "*", "--only-when", "Running", "--out", page)
+
+    def photograph(first, last):
+        """The part of the page from the top of one element to the bottom of another."""
+        browser.photograph(chromium, picture, PICTURE_WIDTH)
+        top, bottom = (browser.find(chromium, selector)[0].rect for selector in (first, last))
+        return np.array(Image.open(picture).convert("RGB"))[
+            int(top["y"]) : int(bottom["y"] + bottom["height"])
+        ]
+
+    browser.resize(chromium, PICTURE_WIDTH, 1_000)
     browser.open_report(chromium, page)
-    chromium.execute_script("document.querySelector('footer').remove()")
-    browser.photograph(chromium, picture, 1_100)
+    whole = photograph("body", "#readings")
+    browser.click(chromium, "#incidents a", "2025-03-11 16:20:00")
+    joined = Image.fromarray(np.vstack([whole, photograph("#readings", "#why")]))
     target = Path(__file__).parents[1] / "docs" / "img" / "report.png"
-    Image.open(picture).convert("RGB").quantize(128, Image.Quantize.MAXCOVERAGE).save(target, optimize=True)
+    joined.quantize(128, Image.Quantize.MAXCOVERAGE).save(target, optimize=True)
 
 
 if __name__ == "__main__":

@@ -2,8 +2,9 @@
 
 import contextlib
 import math
+from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -15,8 +16,8 @@ if TYPE_CHECKING:
     from online_markov.detect.detector import MarkovDetector
     from online_markov.fleet.fleet import Fleet
     from online_markov.io.log import Log
-    from online_markov.plot.report.chance import Rules
-    from online_markov.plot.report.page import About
+    from online_markov.plot.feed import Channel
+    from online_markov.plot.report.page import About, Rules
     from online_markov.stream.scoring import Scorer, Sink
 
 
@@ -48,6 +49,7 @@ def report(file: str, out: Path, reading: ReadOptions, settings: options.Setting
     Examples:
       online-markov report boiler.csv --out boiler.html
       online-markov report plant.csv --value temp --value flow --out plant.html
+      online-markov report pump.csv --channels '*' --exclude setpoint --out pump.html
       online-markov report export.csv --key device --false-alarm-rate 1/30d --out fleet.html
     """
     _require_page_path(out, file)
@@ -55,9 +57,6 @@ def report(file: str, out: Path, reading: ReadOptions, settings: options.Setting
         import online_markov.plot  # noqa: F401
     except ModuleNotFoundError as error:
         raise click.ClickException(str(error)) from None
-
-    if reading.channels or reading.exclude:
-        raise click.UsageError("a report has one chart for each sensor, so give --value, not --channels")
 
     from online_markov.cli import running
     from online_markov.density.estimator import TransitionDensity
@@ -68,7 +67,7 @@ def report(file: str, out: Path, reading: ReadOptions, settings: options.Setting
 
     with (
         running.open_log(file, reading, settings, state, read_only=True) as (log, fleet),
-        Recording(log.timed) as recording,
+        Recording(log.timed, _channel_names(log, fleet)) as recording,
     ):
         scorer = Scorer(fleet, recording, value_names=running.value_names(log), band=True, every=math.inf)
         scorer.prepare_for(log)
@@ -82,7 +81,7 @@ def report(file: str, out: Path, reading: ReadOptions, settings: options.Setting
         recording.finish()
         page = render(
             recording,
-            lambda key: _rules(fleet[scorer.stored_key(key)]),
+            lambda key: _rules(fleet[scorer.stored_key(key)], recording.channels),
             _about(log, settings, state, scorer),
             TransitionDensity,
         )
@@ -119,10 +118,37 @@ def _require_page_path(out: Path, file: str) -> None:
         raise click.BadParameter("that is the log itself", param_hint="--out")
 
 
-def _rules(detector: "MarkovDetector") -> "Rules":
-    from online_markov.plot.report.chance import Rules
+def _channel_names(log: "Log", fleet: "Fleet") -> list[Hashable]:
+    """The channels of a log's machines. A state may know more, and alarm because they are absent."""
+    if not log.channels:
+        return []
+    known = (name for key in list(fleet) for name in fleet[key].channels)
+    return list(dict.fromkeys([*log.channels, *fleet.model.channels, *known]))
 
-    return Rules(detector.threshold, detector.direction, detector.min_deviation)  # type: ignore[arg-type]
+
+def _rules(detector: "MarkovDetector", channels: Sequence[Hashable]) -> "Rules":
+    from online_markov._core.local_time import parse_timezone
+    from online_markov.plot.report.page import Rules
+
+    described = [_channel(detector, name) for name in channels or detector.channels or [None]]
+    return Rules(detector.threshold, described, parse_timezone(detector.timezone))
+
+
+def _channel(detector: "MarkovDetector", name: Hashable) -> "Channel":
+    """One channel's settings."""
+    from online_markov.detect.settings import parse_limits
+    from online_markov.plot.feed import Channel
+
+    def own(setting: Any, default: Any) -> Any:
+        return setting.get(name, default) if isinstance(setting, Mapping) else setting
+
+    return Channel(
+        str(name),
+        is_counter=detector.kinds.get(name) == "counter",
+        limits=parse_limits(own(detector.limits, None)),
+        direction=own(detector.direction, "both"),
+        min_deviation=own(detector.min_deviation, 0.0),
+    )
 
 
 def _about(log: "Log", settings: options.Settings, state: str | None, scorer: "Scorer") -> "About":
@@ -138,5 +164,5 @@ def _about(log: "Log", settings: options.Settings, state: str | None, scorer: "S
         *scorer.baselines.findings(),
         f"online-markov report, with {chosen or 'the default settings'}",
     ]
-    lone_name = "" if log.keyed else log.value_names[0] or "Readings"
-    return About(title, lone_name, "UTC" if log.utc else "", notes)
+    lone_name = "All channels" if len(log.channels) > 1 else log.value_names[0] or "Readings"
+    return About(title, "" if log.keyed else lone_name, "UTC" if log.utc else "", notes)

@@ -7,7 +7,6 @@ from online_markov.plot.history import STATED_SHARES, History
 from online_markov.plot.style import BLUE, GREY, RED, Figure, Trace
 
 _MOST_TICKS = 4  # their labels are long, and must fit on a phone
-_SMALLEST_SPELT_OUT = -8  # a power of ten; "1 in 1,000,000,000" is too long for a label
 _MARGIN = 0.3  # powers of ten to spare at the ends of the axes
 
 
@@ -44,17 +43,11 @@ def calibration(history: History, chance: float) -> Figure:
         "type": "log",
         "range": [least, _MARGIN],
         "tickvals": 10.0**powers,
-        "ticktext": [_tick(power) for power in powers],
+        "ticktext": [words.share(power) for power in powers],
     }
     return style.figure(
         traces, style.axis("Stated share of readings", **scale), style.axis("Realised share", **scale)
     )
-
-
-def _tick(power: float) -> str:
-    if power == 0:
-        return "all"
-    return f"1 in {10**-power:,.0f}" if power >= _SMALLEST_SPELT_OUT else f"1e{power:.0f}"
 
 
 def _shares(name: str, below: np.ndarray, least: float, colour: str) -> Trace:

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from online_markov._core.inputs import as_readings, as_times
+from online_markov._core.inputs import as_column, as_readings, as_times
 from online_markov.plot import style
-from online_markov.plot.feed import Feed, as_rows
+from online_markov.plot.feed import Cause, Channel, Feed, as_codes, as_rows
 
 if TYPE_CHECKING:
     from online_markov.detect.verdict import Verdicts
@@ -36,19 +36,29 @@ def read(judged: "Verdicts", values: Any, t: Any, name: Hashable) -> Given:
 
     chosen = _choose(judged.channels, columns, values, name)
     table = np.full((len(judged), len(judged.channels)), np.nan)
-    for channel, readings in chosen.items():
+    codes: list[dict[str, int]] = [{} for _ in judged.channels]
+    for channel, (column, what) in chosen.items():
+        readings = _as_numbers(column, what, codes[channel])
         if len(readings) != len(judged):
             raise ValueError(f"there are {len(judged)} verdicts but {len(readings)} readings")
         table[:, channel] = readings
     rows = as_rows(np.arange(len(judged)) if t is None else as_times(t, len(judged)), table, judged)
+    rows["cause"][list(judged.explanations)] = list(judged.explanations)
+    places = {one: place for place, one in enumerate(judged.channels)}
+
+    def cause(row: int) -> Cause:
+        return Cause.of(judged.explanations[row], places)
 
     names = ["Reading" if one is None else str(one) for one in judged.channels]
     if len(names) == 1 and name is not None:
         names = [str(name)]
     first, last = style.bulk(rows["x"][np.isfinite(rows["x"])], margin=0)
-    # Verdicts do not carry their detector's threshold, but no alarm lies above it.
-    threshold = rows["p_value"][rows["alarm"]].max(initial=0)
-    feed = Feed(names, lambda: [rows], t is not None, (first, last), threshold)
+    # Verdicts do not carry their detector's threshold, but only an alarm that a rule raised lies above it.
+    threshold = rows["p_value"][[row for row, why in judged.explanations.items() if why.density]].max(
+        initial=0
+    )
+    channels = [Channel(name, list(labels)) for name, labels in zip(names, codes, strict=True)]
+    feed = Feed(channels, lambda: [rows], t is not None, (first, last), threshold, cause)
     return Given(feed, list(chosen), "UTC" if _has_zone(t) else "")
 
 
@@ -66,12 +76,12 @@ def _as_columns(values: Any, channels: tuple[Hashable, ...]) -> dict[Hashable, A
 
 def _choose(
     channels: tuple[Hashable, ...], columns: dict[Hashable, Any] | None, values: Any, name: Hashable
-) -> dict[int, np.ndarray]:
-    """The readings to draw, by their channels' places among those of the verdicts."""
+) -> dict[int, tuple[Any, str]]:
+    """The readings to draw, and their name for errors, by their places among the verdicts' channels."""
     if len(channels) > 1 and name not in channels and (columns is None or name is not None):
         raise ValueError(f"say which channel these readings are: name= one of {reprlib.repr(channels)}")
     if columns is None:
-        return {channels.index(name) if len(channels) > 1 else 0: as_readings(values)}
+        return {channels.index(name) if len(channels) > 1 else 0: (values, "readings")}
 
     wanted: dict[int, Hashable]
     if channels == (None,):  # bare numbers were judged, so their column has to be named or alone
@@ -83,7 +93,21 @@ def _choose(
     found = {place: one for place, one in wanted.items() if one in columns}
     if not found:
         raise ValueError(f"the columns are {reprlib.repr(list(columns))}; {advice}")
-    return {place: as_readings(columns[one], f"column {one!r}") for place, one in found.items()}
+    return {place: (columns[one], f"column {one!r}") for place, one in found.items()}
+
+
+def _as_numbers(values: Any, what: str, codes: dict[str, int]) -> np.ndarray:
+    """Readings as they are, or text labels as their places in `codes`."""
+    try:
+        return as_readings(values, what)
+    except (TypeError, ValueError):
+        cells = np.array(as_column(values, what).tolist(), object)
+        is_label = np.array([isinstance(cell, str) and cell != "" for cell in cells])
+        if not is_label.any():
+            raise
+    numbers = np.full(len(cells), np.nan)
+    numbers[is_label] = as_codes(cells[is_label], codes)
+    return numbers
 
 
 def _holds_times(index: Any) -> bool:

@@ -20,8 +20,11 @@ _TAIL = 1e-3  # the share of readings left off each end of the horizontal axis
 _PROBES = 11  # readings across that axis at which the size of the next move is measured
 
 
-def heat_map(model: "TransitionDensity", change: bool | None = None) -> Figure:
-    """Each column is the density of the next reading, or of the `change` to it, given the reading now."""
+def heat_map(model: "TransitionDensity", change: bool | None = None, name: str = "Reading") -> Figure:
+    """Each column is the density of the next reading, or of the `change` to it, given the reading now.
+
+    `name` says what the readings are, if the model does not.
+    """
     if not model.n:
         raise ValueError("the model has learned no pair yet, so there is nothing to plot")
     low, high = _readings_range(model)
@@ -56,8 +59,11 @@ def heat_map(model: "TransitionDensity", change: bool | None = None) -> Figure:
         "hoverongaps": False,
         "hovertemplate": f"from %{{x}} {move} %{{y}}<br>density %{{z:.2~g}}<extra></extra>",
     }
-    name = "Reading" if model.on is None else words.label(model.on)
-    now = f"{name} now" if model.given is None else words.label(model.given)
+    now = (
+        f"{words.label(name if model.on is None else model.on)} now"
+        if model.given is None
+        else words.label(model.given)
+    )
     (lag,) = np.ravel(model.lag or 1)
     later = "next reading" if lag == 1 else f"reading {lag:,} steps later"
     y_title = f"Change to the {later}" if change else later.capitalize()

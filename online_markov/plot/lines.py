@@ -9,27 +9,30 @@ from typing import NamedTuple
 import numpy as np
 
 from online_markov.plot import style, words
-from online_markov.plot.feed import has_reading
+from online_markov.plot.feed import Feed, has_reading
 from online_markov.plot.history import Episode, History
 from online_markov.plot.stretches import Outages, Stretch
 
 ALWAYS = 63  # the level of a point that is drawn at every zoom
 _CONTEXT = 200  # the most readings kept either side of an incident's start, peak and end
+_INCIDENT_WEIGHT = 4  # a channel that is shown for some incident gets this many times the points of another
 _LEAP = 0.01  # of the log's span: a step back in time that is this long breaks the line
-_POINT = np.dtype([("x", "f8"), ("y", "f8"), ("low", "f8"), ("high", "f8")])
+_POINT = np.dtype([("x", "f8"), ("y", "f8"), ("low", "f8"), ("high", "f8"), ("expected", "f8")])
 
 
 class Line(NamedTuple):
     """What is drawn of one channel, or of the severity."""
 
-    points: np.ndarray  # x, y, and the band from low to high. The line breaks where y is NaN
+    points: (
+        np.ndarray
+    )  # x, y, and either a band from low to high or `expected`. The line breaks where y is NaN
     levels: np.ndarray  # the points at level k or above hold the extremes of each 2**k readings
-    outages: list[Stretch]
+    holes: list[Stretch]
     thinned: bool
 
 
 def lines(history: History, channels: Sequence[int], points: int) -> tuple[dict[int, Line], Line]:
-    """Reduce some channels of a feed, and its severity, to about `points` points each.
+    """Reduce some channels of a feed to about `points` points in all, and its severity likewise.
 
     Returns
     -------
@@ -39,49 +42,79 @@ def lines(history: History, channels: Sequence[int], points: int) -> tuple[dict[
         The line of the verdicts' score.
     """
     feed = history.feed
-    outages = _outages(history, channels)
-    thinners = {}
-    for channel in channels:
-        incidents = [one for one in history.incidents if one.channel == channel]
-        count = int(history.present_by_channel[channel])
-        thinners[channel] = _Thinner(count, points, incidents, outages[channel])
-    severity = _Thinner(history.present, points, history.incidents, outages[None])
+    holes = _holes(history, channels)
+    incidents = {
+        channel: [one for one in history.incidents if channel in one.channels] for channel in channels
+    }
+    weights = {channel: _INCIDENT_WEIGHT if incidents[channel] else 1 for channel in channels}
+    budgets = {channel: points * weight // sum(weights.values()) for channel, weight in weights.items()}
+    counts = history.present_by_channel.tolist()
+    thinners = {one: _Thinner(counts[one], budgets[one], incidents[one], holes[one]) for one in channels}
+    severity = _Thinner(history.present, max(budgets.values()), history.incidents, history.holes)
+    raised = {channel: [one for one in incidents[channel] if one.channel == channel] for channel in channels}
 
     done = 0
     for rows in feed.chunks():
-        chunk = np.empty(len(rows), _POINT)
-        chunk["x"] = rows["x"]
-        # A machine's band belongs to whichever channel is oddest at each reading, so it makes no line.
-        chunk["low"], chunk["high"] = (np.nan, np.nan) if feed.is_machine else words.rounded_band(rows)
         for channel, thinner in thinners.items():
-            chunk["y"] = rows["values"][:, channel]
-            thinner.add(chunk, done)
-        chunk["y"] = np.where(has_reading(rows), rows["score"].astype(np.float64).round(1), np.nan)
-        severity.add(chunk, done)
+            is_raised = _within(raised[channel], done + np.arange(len(rows)))
+            thinner.add(_channel_points(rows, channel, is_raised, feed), done)
+        scores = np.where(has_reading(rows), rows["score"].astype(np.float64).round(1), np.nan)
+        severity.add(_as_points(rows["x"], scores), done)
         done += len(rows)
     readings = {channel: thinner.line(feed.span) for channel, thinner in thinners.items()}
     return readings, severity.line(feed.span)
 
 
-def _outages(history: History, channels: Sequence[int]) -> dict[int | None, list[Stretch]]:
-    """The outages of each channel, and under None those of the whole feed."""
+def _within(incidents: list[Episode], places: np.ndarray) -> np.ndarray:
+    """Marks the places of rows that lie from an incident's alarm to its last odd reading."""
+    edges = np.sort([row for one in incidents for row in (one.first_row, one.last_row + 1)])
+    return edges.searchsorted(places, "right") % 2 == 1
+
+
+def _as_points(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    points = np.full(len(x), np.nan, _POINT)
+    points["x"] = x
+    points["y"] = y
+    return points
+
+
+def _channel_points(rows: np.ndarray, channel: int, is_raised: np.ndarray, feed: Feed) -> np.ndarray:
+    """A channel's readings, with what was expected of them.
+
+    A machine's verdict speaks of one channel at a time, so its channels have no band. A channel has its
+    expected value in the incidents that it raised, whose rows `is_raised` marks.
+    """
+    points = _as_points(rows["x"], feed.drawn(rows, channel, rows["values"][:, channel]))
+    if not feed.is_machine:
+        band = (feed.drawn(rows, channel, rows[end]) for end in ("low", "high"))
+        points["low"], points["high"] = words.rounded_band(*band)
+    elif (own := is_raised & (rows["channel"] == channel)).any():
+        expected = feed.drawn(rows[own], channel, rows["expected"][own])
+        with np.errstate(over="ignore"):
+            points["expected"][own] = words.rounded(expected, np.abs(points["y"][own] - expected))
+    return points
+
+
+def _holes(history: History, channels: Sequence[int]) -> dict[int, list[Stretch]]:
+    """Where each channel had no readings."""
     feed = history.feed
     if not feed.is_machine:
-        return {0: history.outages, None: history.outages}
+        return {0: history.holes}
     finders = {channel: Outages(feed.span, history.most // len(channels)) for channel in channels}
     for rows in feed.chunks():
         in_span = feed.covers(rows["x"])
         for channel, finder in finders.items():
             finder.add(rows["x"][in_span & np.isfinite(rows["values"][:, channel])])
-    return {None: history.outages} | {channel: finder.stretches() for channel, finder in finders.items()}
+    # A channel's own list is short, so it may lack some of the holes that all channels share.
+    return {one: list(dict.fromkeys(finder.stretches() + history.holes)) for one, finder in finders.items()}
 
 
 class _Thinner:
     """Takes `count` readings a chunk at a time, and keeps about `budget` of them."""
 
-    def __init__(self, count: int, budget: int, incidents: list[Episode], outages: list[Stretch]) -> None:
-        self._outages = outages
-        self._edges = np.array([(one.start, one.end) for one in outages]).ravel()
+    def __init__(self, count: int, budget: int, incidents: list[Episode], holes: list[Stretch]) -> None:
+        self._holes = holes
+        self._edges = np.array([(one.start, one.end) for one in holes]).ravel()
         self._marks = np.unique([(one.first_row, one.peak_row, one.last_row) for one in incidents])
         # A quarter of the budget goes either side of the marks, and each bucket gives two points.
         self._context = min(_CONTEXT, budget // (4 * len(self._marks) + 1))
@@ -114,19 +147,19 @@ class _Thinner:
         levels[np.concatenate(self._pinned)] = ALWAYS
         for end in "low", "high":
             points[end] = np.where(np.isfinite(points[end]), points[end], points["y"])
-        for column in "y", "low", "high":  # some devices send the largest float for "no value"
+        for column in "y", "low", "high", "expected":  # some devices send the largest float for "no value"
             points[column] = points[column].clip(-style.LARGEST, style.LARGEST)
 
         # Each break is two blank points. Their band has no width, so that no fill crosses the break.
-        before = _breaks(points["x"], self._outages, span)
+        before = _breaks(points["x"], self._holes, span)
         edges = np.column_stack([before, before + 1]).ravel()
         levels[edges] = ALWAYS
         blanks = points[edges]
         blanks["low"] = blanks["high"] = blanks["y"]
-        blanks["y"] = np.nan
+        blanks["y"] = blanks["expected"] = np.nan
         at = (before + 1).repeat(2)
         thinned = len(points) < self._seen
-        return Line(np.insert(points, at, blanks), np.insert(levels, at, ALWAYS), self._outages, thinned)
+        return Line(np.insert(points, at, blanks), np.insert(levels, at, ALWAYS), self._holes, thinned)
 
 
 def _extremes(y: np.ndarray, buckets: np.ndarray) -> np.ndarray:
@@ -151,10 +184,10 @@ def _levels(y: np.ndarray, places: np.ndarray, finest: int) -> np.ndarray:
     return levels
 
 
-def _breaks(x: np.ndarray, outages: list[Stretch], span: tuple[float, float]) -> np.ndarray:
-    """The points after which the line must break: at outages, stray time stamps and leaps back in time."""
-    middles = np.sort([(one.start + one.end) / 2 for one in outages])
-    crosses_outage = np.diff(middles.searchsorted(x)) != 0
+def _breaks(x: np.ndarray, holes: list[Stretch], span: tuple[float, float]) -> np.ndarray:
+    """The points after which the line must break: at holes, stray time stamps and leaps back in time."""
+    middles = np.sort([(one.start + one.end) / 2 for one in holes])
+    crosses_hole = np.diff(middles.searchsorted(x)) != 0
     stray = (x < span[0]) | (x > span[1])
     leaps_back = np.diff(x) < -_LEAP * (span[1] - span[0])
-    return np.flatnonzero(crosses_outage | (stray[1:] != stray[:-1]) | leaps_back)
+    return np.flatnonzero(crosses_hole | (stray[1:] != stray[:-1]) | leaps_back)

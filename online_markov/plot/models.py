@@ -71,14 +71,12 @@ def verdicts(judged: "Verdicts", values: Any, t: Any, name: Hashable) -> go.Figu
     """The report's chart, for readings and their verdicts."""
     feed, given, zone = frames.read(judged, values, t, name)
     history = History(feed, _INCIDENTS)
-    # The channels with the worst incidents come first.
-    in_order = dict.fromkeys([*(one.channel for one in history.incidents), *given])
-    channels = [channel for channel in in_order if channel in given][:_STACKED]
-    drawn = chart.chart(history, channels, _POINTS // len(channels), zone).filled(feed.timed)
+    channels = [channel for channel in history.channels_by_severity() if channel in given][:_STACKED]
+    drawn = chart.chart(history, channels, _POINTS, zone).stacked(feed.timed)
     layout = drawn["layout"]
     layout["annotations"] += _captions(history.incidents, feed)
     if not feed.is_machine:
-        layout["yaxis2"]["title"] = {"text": words.label(feed.channels[0])}
+        layout["yaxis2"]["title"] = {"text": words.label(feed.channels[0].name)}
     if len(channels) < len(given):
         layout["xaxis"]["title"]["text"] += (
             f"<br>{len(channels)} of {len(given)} channels; pick another with name="

@@ -1,10 +1,11 @@
-"""Stretches of a feed in which nothing could be judged: outages and warm-up."""
+"""Stretches of a feed in which nothing could be judged: outages, warm-up and muted ones."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 WARM_UP = "Warm-up"
+MUTED = "Muted"
 GAP = "No readings"
 NOT_YET = "Not yet reporting"
 STOPPED = "Stopped reporting"
@@ -42,6 +43,7 @@ class Runs:
     """Finds the `most` longest runs of flagged rows, a chunk at a time."""
 
     def __init__(self, kind: str, most: int) -> None:
+        self.overflowed = False  # whether there were more runs than it keeps
         self._kind = kind
         self._most = most
         self._ended = np.empty((0, 2))  # the first and last x of each run
@@ -56,6 +58,7 @@ class Runs:
         edges = np.diff(flags.astype(np.int8), prepend=0, append=0)
         runs = np.column_stack([x[edges[:-1] == 1], x[edges[1:] == -1]])
         ended, self._ongoing = np.split(runs, [len(runs) - flags[-1]])
+        self.overflowed |= len(self._ended) + len(runs) > self._most
         self._ended = _longest(np.vstack([self._ended, ended]), self._most)
 
     def stretches(self) -> list[Stretch]:
@@ -78,7 +81,7 @@ class Outages:
         self._gaps = np.empty((0, 2))  # the x of the readings either side of each
         self._first = np.inf
         self._last = -np.inf
-        self._limit = _LONE_SHARE * (span[1] - span[0])  # the longest step that is no outage
+        self.limit = _LONE_SHARE * (span[1] - span[0])  # the longest step that is no outage
 
     def add(self, x: np.ndarray) -> None:
         """Take the places of the next readings that are not missing."""
@@ -98,8 +101,8 @@ class Outages:
         ordered = np.sort(steps)
         median = ordered[(len(steps) - 1) // 2]
         ninth_decile = ordered[(len(steps) - 1) * 9 // 10]
-        self._limit = max(float(_steady_limit(median)), median + _SPREADS * (ninth_decile - median))
-        if len(long := np.flatnonzero(steps > self._limit)):
+        self.limit = max(float(_steady_limit(median)), median + _SPREADS * (ninth_decile - median))
+        if len(long := np.flatnonzero(steps > self.limit)):
             around = np.pad(steps, _NEIGHBOURS, constant_values=median)
             local = np.median(around[long[:, None] + np.arange(2 * _NEIGHBOURS + 1)], axis=1)
             long = long[steps[long] > _steady_limit(local)]
@@ -113,10 +116,10 @@ class Outages:
         if np.isinf(self._first):
             return [Stretch(NEVER, start, end)]
         found = [Stretch(GAP, *ends) for ends in self._gaps.tolist()]
-        if end - self._last > self._limit:
+        if end - self._last > self.limit:
             routine = len(found) >= _ROUTINE and end - self._last <= found[0].length
             found.insert(0, Stretch(GAP if routine else STOPPED, float(self._last), end))
-        if self._first - start > self._limit:
+        if self._first - start > self.limit:
             found.append(Stretch(NOT_YET, start, float(self._first)))
         return found
 

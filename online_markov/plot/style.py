@@ -14,7 +14,9 @@ GREY = "#66717f"
 GRID = "#e9ecf0"
 BLUE = "#1f5fa8"
 RED = "#c62f2f"
+PALE_RED = "#e9a3a0"
 AMBER = "#a86400"
+PURPLE = "#7655b5"
 BLUES = ["#eef4fb", "#bcd5ef", "#5f9bd6"]  # from faint to strong
 
 # What the page uses in dark mode. Translucent colours suit both backgrounds, so they are not listed.
@@ -25,7 +27,9 @@ DARK = {
     GRID: "#2b3440",
     BLUE: "#6db0f5",
     RED: "#ff7b72",
+    PALE_RED: "#8a4b4b",
     AMBER: "#e3b341",
+    PURPLE: "#b79cf0",
     **dict(zip(BLUES, ["#1e2a3a", "#27466b", "#3c76b5"], strict=True)),
 }
 BAND = "rgba(70,140,215,0.26)"

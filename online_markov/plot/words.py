@@ -27,6 +27,7 @@ _LONGEST_LABEL = 60  # characters; a longer one would crowd out its figure
 _LEAD_IN = 6  # characters shown before the place where two long names first differ
 _FINEST_POWER = -280  # of ten; a feed that has only ever read 0 has a band narrower still
 _NARROWEST_BAND = 1e-3  # of the usual width: the many digits of a narrower one would only swell a page
+_SMALLEST_SPELT_OUT = -8  # a power of ten; "1 in 1,000,000,000" is too long for a label
 _SECONDS_IN = {"days": 86_400, "h": 3_600, "min": 60, "s": 1}
 # Plotly reads tags and entities in any label, and notebooks read $…$ as mathematics.
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "$": "&#36;"})
@@ -117,6 +118,18 @@ def reading(value: float) -> str:
     return f"{value + 0:.12g}" if np.isfinite(value) else "none"  # adding 0 turns -0 into 0
 
 
+def estimate(value: float) -> str:
+    """A number that was worked out, to three digits."""
+    return reading(float(f"{value:.3g}"))
+
+
+def share(power: float) -> str:
+    """A share that is a power of ten, as in "1 in 100"."""
+    if power == 0:
+        return "all"
+    return f"1 in {10**-power:,.0f}" if power >= _SMALLEST_SPELT_OUT else f"1e{power:.0f}"
+
+
 def rounded(values: np.ndarray | float, scale: np.ndarray | float) -> np.ndarray:
     """Estimates, without the digits that are finer than a hundredth of `scale`."""
     with np.errstate(all="ignore"):
@@ -127,17 +140,22 @@ def rounded(values: np.ndarray | float, scale: np.ndarray | float) -> np.ndarray
     return np.where(np.isfinite(result), result, values)
 
 
-def rounded_band(rows: np.ndarray | np.void) -> tuple[np.ndarray, np.ndarray]:
-    """`low` and `high`, to three digits of the distance between them."""
+def rounded_band(low: np.ndarray | float, high: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
+    """The ends of bands, to three digits of the distance between them."""
     with np.errstate(all="ignore"):
-        width = np.asarray(rows["high"] - rows["low"])
+        width = np.asarray(np.subtract(high, low))
     if len(known := width[np.isfinite(width)]):
         width = np.maximum(width, _NARROWEST_BAND * np.median(known))
-    return rounded(rows["low"], width), rounded(rows["high"], width)
+    return rounded(low, width), rounded(high, width)
 
 
-def band(row: np.void) -> str:
-    """A row's expected range, as in "19.2 to 20.8". It is one number if both ends read the same."""
-    if not np.isfinite(row["low"]):
+def band(low: float, high: float) -> str:
+    """An expected range, as in "19.2 to 20.8". It is one number if both ends read the same."""
+    if not np.isfinite(low):
         return "unknown"
-    return " to ".join(dict.fromkeys(reading(float(end)) for end in rounded_band(row)))
+    return " to ".join(dict.fromkeys(reading(float(end)) for end in rounded_band(low, high)))
+
+
+def listed(names: list[str]) -> str:
+    """Names as in "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

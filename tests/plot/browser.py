@@ -6,7 +6,6 @@ import shutil
 from pathlib import Path
 
 from selenium import webdriver
-from selenium.webdriver.support.wait import WebDriverWait
 
 CHROMIUM = "chromium", "chromium-browser", "google-chrome"
 _FLAGS = (
@@ -18,7 +17,12 @@ _FLAGS = (
     "--disable-component-update",
     "--disable-sync",
     "--hide-scrollbars",
+    "--disable-smooth-scrolling",
+    # These start more processes, which cost seconds of CPU and are never used.
+    "--disable-features=SpareRendererForSitePerProcess,PreloadTopChromeWebUI,"
+    "WebUIOmniboxPopup,WebUIOmniboxAimPopup",
 )
+_NOTE_FAILURES = "onunhandledrejection = ({ reason }) => { window.failure = String(reason.stack) }"
 
 
 @contextlib.contextmanager
@@ -33,6 +37,8 @@ def chromium(logs=("browser",)):
         options.add_argument(flag)
     options.set_capability("goog:loggingPrefs", dict.fromkeys(logs, "ALL"))
     with webdriver.Chrome(options, webdriver.ChromeService(programs[1])) as browser:
+        browser.set_script_timeout(60)
+        browser.execute_cdp_cmd("Page.addScriptToEvaluateOnNewDocument", {"source": _NOTE_FAILURES})
         resize(browser, 1280, 1000)
         yield browser
 
@@ -53,7 +59,10 @@ def evaluate(browser, expression):
 
 
 def wait(browser, expression):
-    WebDriverWait(browser, 60, 0.02).until(lambda _: evaluate(browser, expression), expression)
+    """Wait until an expression is true. An error in the page ends the wait at once."""
+    script = f"const poll = () => window.failure || ({expression}) ? arguments[0](window.failure)"
+    failure = browser.execute_async_script(script + " : setTimeout(poll, 20); poll()")
+    assert not failure, failure
 
 
 def settle(browser):
@@ -61,10 +70,27 @@ def settle(browser):
     wait(browser, "document.body.ariaBusy === 'false'")
 
 
+def _is_loaded(browser, path):
+    return browser.current_url.partition("#")[0] == Path(path).resolve().as_uri()
+
+
 def open_report(browser, path, view=""):
-    browser.get("about:blank")  # or else an address that differs only in its view would not load afresh
+    if _is_loaded(browser, path):  # an address that differs only in its view would not load afresh
+        browser.get("about:blank")
     browser.get(Path(path).resolve().as_uri() + view)
     settle(browser)
+
+
+def visit(browser, path, view=""):
+    """`open_report`, but a page that is loaded already is used again, which saves a second of CPU.
+
+    So a test must undo any change that the address does not hold, such as a search.
+    """
+    if _is_loaded(browser, path):
+        browser.execute_script("scrollTo(0, 0); goTo(arguments[0])", view or "#")
+        settle(browser)
+    else:
+        open_report(browser, path, view)
 
 
 def find(browser, selector):

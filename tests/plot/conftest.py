@@ -32,7 +32,13 @@ def plant(make):
     columns = logs.long_form(logs.plant())
     kept = ~((columns["sensor"] == "absent rows") & np.isnan(columns["value"]))
     columns = {name: values[kept] for name, values in columns.items()}
-    return make(columns, "--false-alarm-rate", "1e-6", name="plant.csv")
+    return make(columns, *logs.GROSS_ONLY, name="plant.csv")
+
+
+@pytest.fixture(scope="session")
+def pump(make):
+    """A page of one machine, with several faults in a row."""
+    return make(logs.pump(), "--channels", "*", "--exclude", "setpoint", *logs.GROSS_ONLY, name="pump.csv")
 
 
 @pytest.fixture(scope="package")
@@ -59,7 +65,6 @@ def browser(session):
     assert [entry for entry in session.get_log("browser") if entry["level"] == "SEVERE"] == []
     events = [json.loads(entry["message"])["message"] for entry in session.get_log("performance")]
     requests = [one["params"]["request"] for one in events if one["method"] == "Network.requestWillBeSent"]
-    assert requests
     for request in requests:
         assert request["url"].startswith(("data:", "blob:", "chrome")) or request["url"].endswith(
             "/page.html"

@@ -9,6 +9,7 @@ import numpy as np
 
 START = 1_700_000_000
 LONG_NAMES = [f"site/north-plant/building-7/air-handling-unit-12/supply-fan/bearing-{end}" for end in "12"]
+GROSS_ONLY = "--min-deviation", "4"  # eight times the noise, so that no chance alarm upsets a test
 SPIKES = {1_000: 15, 1_090: -60, 1_400: 200, 2_900: 30}  # the row and size of each, in "Température"
 
 
@@ -35,6 +36,17 @@ def plant():
     return feeds
 
 
+def pump():
+    """The columns of a machine. A spike comes first, then a fault in two channels, then one that dies."""
+    names = ["speed", "flow", "pressure", "<b>heat</b> $x$", "vibration", "setpoint"]
+    columns = {name: noise(1_500, seed, level=20 * (seed + 1)) for seed, name in enumerate(names)}
+    columns["vibration"][600] += 30
+    columns["flow"][900:920] -= 15
+    columns["pressure"][900:920] += 15
+    columns["speed"][1_300:] = np.nan
+    return {"time": minutes(1_500), **columns, "energy": 1e6 + noise(1_500, seed=9).cumsum().round(2)}
+
+
 def long_form(feeds):
     """The columns of a log with a row for each minute of each feed."""
     table = np.column_stack(list(feeds.values()))
@@ -48,6 +60,9 @@ def blocks(page):
     def unpack(part):
         if "deflatedJson" in part:
             return json.loads(zlib.decompress(base64.b64decode(part["deflatedJson"])), object_hook=unpack)
+        if "deflatedNumbers" in part:
+            planes = np.frombuffer(zlib.decompress(base64.b64decode(part["deflatedNumbers"])), np.uint8)
+            return planes.reshape(8, -1).T.copy().view("<f8").reshape(part["shape"]) / part["divisor"]
         return part
 
     found = re.findall('<script type="application/json">(.*)</script>', page.read_text("utf-8"))

@@ -41,8 +41,8 @@ def test_the_page_has_the_detectors_alarms_and_not_the_logs_folder(make):
 
 def test_a_revised_reason_stands_beside_the_one_that_score_gave(make):
     values = logs.noise(1_500) + 15 * (np.arange(1_500) >= 1_000)
-    verdicts = MarkovDetector(1e-6).update_many(values)
-    _, sensor = blocks(make({"value": values}, "--false-alarm-rate", "1e-6"))
+    verdicts = MarkovDetector(min_deviation=4).update_many(values)
+    _, sensor = blocks(make({"value": values}, *logs.GROSS_ONLY))
     assert verdicts.reason[1_000] == "spike"
     assert "level shift (at first: spike)" in sensor["incidents"][0]["cells"]
     assert sensor["revised"] and list(sensor["meanings"]) == ["spike", "level shift"]
@@ -54,9 +54,22 @@ def test_times_of_day_run_on_past_midnight(make, monkeypatch):
     clock[119:121] = "00:00:00", "23:59:00"  # one arrives late
     values = logs.noise(3_000)
     values[2_000] += 20
-    summary, sensor = blocks(make({"time": clock, "value": values}, "--false-alarm-rate", "1e-6"))
+    summary, sensor = blocks(make({"time": clock, "value": values}, *logs.GROSS_ONLY))
     assert summary["period"] == "22:00:00 to day 3, 23:59:00" and not summary["outageFinding"]
     assert sensor["incidents"][0]["story"].startswith("At day 3, 07:20:00,")
+
+
+@pytest.mark.parametrize(
+    ("zone", "finding"), [("Europe/Berlin", ""), ("Asia/Tokyo", "The sensor had a gap.")]
+)
+def test_the_hour_that_a_clock_skips_is_no_outage(make, zone, finding):
+    minutes = np.r_[0:120, 180:400] * np.timedelta64(1, "m")
+    columns = {"time": np.datetime64("2025-03-30T00:00", "ms") + minutes, "value": logs.noise(340)}
+    summary, _ = blocks(make(columns, "--timezone", zone))
+    assert (summary["period"], summary["outageFinding"]) == (
+        "2025-03-30 00:00:00 to 2025-03-30 06:39:00",
+        finding,
+    )
 
 
 def test_every_reason_has_a_meaning():
@@ -104,7 +117,7 @@ def test_a_long_drop_is_described_with_its_length(make):
     values = logs.noise(1_500)
     values[1_000:1_085] -= 15
     columns = {"time": logs.START + np.arange(1_500), "value": values}
-    _, sensor = blocks(make(columns, "--false-alarm-rate", "1e-6"))
+    _, sensor = blocks(make(columns, *logs.GROSS_ONLY))
     incident = sensor["incidents"][0]
     seconds = (incident["range"][1] - incident["range"][0]) / 1e3
     assert seconds >= 84 and f"went on for {words.duration(seconds, timed=True)}" in incident["story"]

@@ -11,22 +11,23 @@ needs.extra("plot", "plotly")
 
 from online_markov import Fleet, MarkovDetector  # noqa: E402
 from online_markov.io.batch import Batch  # noqa: E402
-from online_markov.plot import words  # noqa: E402
-from online_markov.plot.feed import Feed, as_rows, row_type  # noqa: E402
+from online_markov.plot import counters, words  # noqa: E402
+from online_markov.plot.feed import NO_CAUSE, Channel, Feed, as_rows, row_type  # noqa: E402
 from online_markov.plot.history import STATED_SHARES, History  # noqa: E402
 from online_markov.plot.lines import ALWAYS, lines  # noqa: E402
 from online_markov.plot.report import recording  # noqa: E402
-from online_markov.plot.stretches import GAP, NEVER, NOT_YET, STOPPED, WARM_UP  # noqa: E402
+from online_markov.plot.stretches import GAP, MUTED, NEVER, NOT_YET, STOPPED, WARM_UP  # noqa: E402
 from tests.plot import logs  # noqa: E402
 
 HOUR = 3_600
+FLOW = Channel("flow")
 
 
-def feed_of(rows, size=4_096, threshold=1e-4, span=None):
+def feed_of(rows, size=4_096, threshold=1e-4, span=None, channel=FLOW):
     def chunks():
         return (rows[start : start + size] for start in range(0, len(rows), size))
 
-    return Feed(["flow"], chunks, True, span or (rows["x"].min(), rows["x"].max()), threshold)
+    return Feed([channel], chunks, True, span or (rows["x"].min(), rows["x"].max()), threshold, cause=None)
 
 
 def plain_rows(x, values=0.0):
@@ -34,6 +35,7 @@ def plain_rows(x, values=0.0):
     rows["x"] = x
     rows["values"][:, 0] = values
     rows["ready"] = True
+    rows["cause"] = NO_CAUSE
     return rows
 
 
@@ -60,8 +62,8 @@ def test_incidents_are_the_detectors_in_any_chunks(scored, size):
     found = sorted((one.number, one.start, one.end, one.reason) for one in incidents)
     assert len(found) >= 3
     assert found == [(one.number, one.start, one.end, one.reason) for one in detector.incidents]
-    scores = [rows["score"][rows["incident"] == one.number].max() for one in incidents]
-    assert [one.score for one in incidents] == scores == sorted(scores, reverse=True)
+    scores = sorted((one.score for one in detector.incidents), reverse=True)
+    assert [one.score for one in incidents] == pytest.approx(scores)
 
 
 def test_counts_leave_out_missing_readings_and_warm_up(scored):
@@ -81,6 +83,27 @@ def test_the_warm_up_is_found_in_any_chunks(size):
     rows["ready"][:10] = False
     history = History(feed_of(rows, size), 10)
     assert history.stretches == [(WARM_UP, 0, 9)] and history.judged == 90
+
+
+@pytest.mark.parametrize("size", [7, 1_000])
+def test_a_muted_stretch_is_not_judged_and_is_no_outage(size):
+    rows = plain_rows(60.0 * np.arange(1_000))
+    rows["muted"][200:300] = rows["muted"][600:800] = True
+    rows["values"][600:800] = np.nan
+    history = History(feed_of(rows, size), 10)
+    assert history.stretches == [(MUTED, 36_000, 47_940), (MUTED, 12_000, 17_940)]
+    assert (history.present, history.judged, history.muted) == (800, 700, 100)
+    assert np.isnan(lines(history, [0], 1_000)[0][0].points["y"]).sum() == 2  # the line still breaks
+
+
+@pytest.mark.parametrize("size", [3, 100])
+def test_a_counter_is_drawn_as_its_rise_in_one_step(size):
+    x = [0, 60, 121, 180, 240, 480, 540, 600, 660]
+    rows = plain_rows(np.array(x), [1e6 + 0.1, 1e6 + 0.3, 1e6 + 1, np.nan, 1e6 + 5, 1e6 + 17, 2, 7, 6])
+    feed = counters.with_rates(feed_of(rows, size, channel=Channel("energy", is_counter=True)))
+    rises = np.concatenate([feed.drawn(part, 0, part["values"][:, 0]) for part in feed.chunks()])
+    np.testing.assert_allclose(rises, [np.nan, 0.2, 0.7, np.nan, 2, 3, np.nan, 5, -1], rtol=0.02)
+    assert rises[1] == 0.2
 
 
 @pytest.mark.parametrize("step", [0.01, 1, 60, 900, HOUR])
@@ -119,7 +142,7 @@ def test_of_many_gaps_the_longest_are_kept():
     feed = feed_of(plain_rows(steps.cumsum()), 700)
     few = History(feed, 20)
     assert [one.length / HOUR for one in few.outages] == list(range(50, 30, -1))
-    assert few.has_more_gaps and not History(feed, 50).has_more_gaps
+    assert few.has_more_stretches and not History(feed, 50).has_more_stretches
 
 
 def test_a_hole_that_is_filled_in_later_is_no_outage():
@@ -171,7 +194,7 @@ def test_a_recording_gives_back_each_sensors_rows(monkeypatch):
             kept.write(part, fleet.update_many(part.keys, part.values))
         kept.finish()
         for place, key in enumerate("abcd"):
-            rows = np.concatenate(list(kept.feed(key, 1e-4).chunks()))
+            rows = np.concatenate(list(kept.feed(key, 1e-4, [FLOW]).chunks()))
             assert rows["values"][:, 0].tolist() == values[place::4].tolist()
             assert rows["x"].tolist() == list(range(1, 1_501))
             assert rows["p_value"].tolist() == MarkovDetector().update_many(values[place::4]).p_value.tolist()

@@ -93,7 +93,7 @@ def test_verdicts_without_a_band():
 @pytest.fixture(scope="module")
 def machine():
     columns = {"heat": 100 + np.random.default_rng(1).normal(size=1_500), "flow": VALUES}
-    return columns, MarkovDetector(1e-6).update_many(columns)
+    return columns, MarkovDetector(min_deviation=5).update_many(columns)
 
 
 @pytest.mark.parametrize("as_frame", [dict, pd.DataFrame, pl.DataFrame])
@@ -101,7 +101,7 @@ def test_a_frame_is_drawn_as_stacked_channels(machine, as_frame):
     columns, verdicts = machine
     figure = verdicts.plot(as_frame(columns | {"time": TIMES}), t="time")
     titles = [note.text for note in figure.layout.annotations]
-    assert titles[:3] == ["flow", "heat", "Severity"]
+    assert titles[:4] == ["Incidents by channel", "flow", "heat", "Severity"]
     flow, heat = figure.select_traces({"name": "Reading"})
     assert (list(flow.y), list(heat.y)) == (VALUES.tolist(), columns["heat"].tolist())
     expected = named(figure, "Expected")
@@ -112,10 +112,18 @@ def test_a_frame_is_drawn_as_stacked_channels(machine, as_frame):
 def test_a_channel_that_dies_has_the_outage_in_its_own_panel(machine):
     columns, _ = machine
     columns = columns | {"heat": np.where(np.arange(1_500) < 1_200, columns["heat"], np.nan)}
-    figure = MarkovDetector(1e-6).update_many(columns).plot(columns)
+    figure = MarkovDetector(min_deviation=5).update_many(columns).plot(columns)
     _, heat = figure.select_traces({"name": "Reading"})
-    outage = named(figure, "No readings")
+    in_timeline, outage = figure.select_traces({"name": "No readings"})
+    assert in_timeline.x[:2] == (1_199, 1_499)
     assert (outage.yaxis, outage.x[0], outage.x[2]) == (heat.yaxis, 1_199, 1_499)
+
+
+def test_a_column_of_labels_is_drawn_as_named_lanes():
+    columns = {"mode": ["fill", "<drain>", None] * 500, "flow": VALUES}
+    figure = MarkovDetector(kind={"mode": "state"}).update_many(columns).plot(columns, name="mode")
+    assert figure.layout.yaxis3.ticktext == ("fill", "&lt;drain&gt;")
+    assert list(named(figure, "Reading").y) == [0, 1] * 500
 
 
 def test_one_channel_of_a_machine_is_picked_by_name(machine):
@@ -155,7 +163,7 @@ def test_pictures_import_no_model():
 
 
 def test_a_detector_and_a_fleet_show_their_incidents():
-    fleet = Fleet(MarkovDetector(1e-6))
+    fleet = Fleet(MarkovDetector(min_deviation=5))
     assert fleet.plot().layout.annotations[0].text == MarkovDetector().plot().layout.annotations[0].text
     for key, values in {"calm": VALUES[:900], 7: VALUES, ("a", 1): np.r_[VALUES[:900], 1e6]}.items():
         fleet.update_many([key] * len(values), values, TIMES[: len(values)])

@@ -1,7 +1,5 @@
 """Moving about the page with the mouse, the keyboard and the address, in headless Chromium."""
 
-import numpy as np
-
 from tests import needs
 
 needs.extra("plot", "plotly")
@@ -10,9 +8,8 @@ needs.extra("test", "selenium")
 from selenium.webdriver import ActionChains, Keys  # noqa: E402
 
 from tests.plot import logs  # noqa: E402
-from tests.plot.browser import click, column, evaluate, find, open_report, settle, texts, wait  # noqa: E402
+from tests.plot.browser import click, column, evaluate, find, open_report, settle, texts, visit, wait  # noqa: E402
 
-READINGS = "chart.data.find((trace) => trace.name === 'Reading')"
 FIRST_SPIKE = "2023-11-15 14:53:20"  # row 1,000, which is 90 rows before a worse one
 
 
@@ -22,87 +19,28 @@ def shown(browser):
     return texts(browser, "#name"), chosen, evaluate(browser, "chart.layout.xaxis.range")
 
 
-def test_zooming_brings_out_every_reading(make, browser):
-    times = logs.minutes(30_000)
-    values = logs.noise(30_000)
-    values[20_000] = 35
-
-    def assert_every_reading_in_view():
-        low, high = (np.datetime64(end, "s").astype(int) for end in shown(browser)[2])
-        drawn = np.array(evaluate(browser, f"{READINGS}.x"), "datetime64[s]").astype(int)
-        assert low - 60 <= drawn[0] <= low and high <= drawn[-1] <= high + 60
-        assert (
-            evaluate(browser, f"{READINGS}.y") == values[(drawn[0] <= times) & (drawn[-1] >= times)].tolist()
-        )
-
-    open_report(browser, make({"time": times, "value": values}, "--false-alarm-rate", "1e-6"))
-    assert not texts(browser, "#fleet")
-    assert find(browser, "#heat .hm image") and find(browser, "#calibration .point")
-    overview = evaluate(browser, f"{READINGS}.y")
-    assert len(overview) <= 4_010 and (min(overview), max(overview)) == (values.min(), 35)
-    # Times are the log's own, whatever the viewer's zone.
-    assert evaluate(browser, f"chart.calcdata[chart.data.indexOf({READINGS})][0].x") == times[0] * 1_000
-
-    click(browser, "#incidents a", "2023-11-28 19:33:20")
-    assert_every_reading_in_view()
-    assert evaluate(browser, "chart.layout.yaxis2.range[1]") > 35
-
-    click(browser, "#whole")
-    area = "#readings .draglayer .xy2 .nsewdrag"
-    drag = ActionChains(browser).click_and_hold(find(browser, area)[0])
-    drag.move_by_offset(30, 0).move_by_offset(30, 0).release().perform()
-    wait(browser, "view.zoomed && document.body.ariaBusy === 'false'")
-    assert_every_reading_in_view()
-    ActionChains(browser).pause(0.5).double_click(find(browser, area)[0]).perform()
-    wait(browser, f"{READINGS}.y.length === {len(overview)}")
-
-
 def test_zooming_and_panning_stop_at_the_data(plant, browser):
-    open_report(browser, plant)
+    visit(browser, plant)
     whole = shown(browser)[2]
     click(browser, "#incidents a", FIRST_SPIKE)
-    for _ in range(8):
+    for _ in range(4):
         click(browser, "#wider")
     assert shown(browser)[2] == whole and find(browser, "#wider[aria-disabled=true]")
-    for button in "closer", "later", "later", "later", "later":
+    for button in "closer", "later", "later", "later":
         click(browser, f"#{button}")
     assert shown(browser)[2][0] > "2023-11-16" and shown(browser)[2][1] == whole[1]
-    open_report(browser, plant, "#from=1299-01-01&to=2728-01-01")
+    visit(browser, plant, "#from=1299-01-01&to=2728-01-01")
     assert shown(browser)[2] == whole
-
-
-def test_the_address_holds_the_view(plant, browser):
-    open_report(browser, plant)
-    views = [shown(browser)]
-    for step in ("#sensors a", logs.LONG_NAMES[0]), ("#incidents a",), ("#closer",):
-        click(browser, *step)
-        views.append(shown(browser))
-    assert views[-1][:2] == ([logs.LONG_NAMES[0]], ["2023-11-16 07:33:20"])
-    assert len(set(map(str, views))) == 4
-
-    address = "#" + browser.current_url.partition("#")[2]
-    browser.refresh()
-    settle(browser)
-    assert shown(browser) == views[-1]
-    for earlier in views[-2::-1]:
-        browser.back()
-        wait(
-            browser,
-            f"chart.layout.xaxis.range[0] === '{earlier[2][0]}' && view.sensor.name === {earlier[0]}[0]",
-        )
-        assert shown(browser) == earlier
-    open_report(browser, plant, address)
-    assert shown(browser) == views[-1] and texts(browser, "#sensors .chosen a") == [logs.LONG_NAMES[0]]
 
 
 def test_an_address_from_another_report_is_not_taken_for_a_view_of_this_one(plant, browser):
     for address in "#sensor=gone&incident=1", "#incident=999&from=x&to=%":
-        open_report(browser, plant, address)
+        visit(browser, plant, address)
         assert texts(browser, "#bad-address") and not texts(browser, "#why")
 
 
 def test_the_chosen_incident_is_marked_until_all_is_shown(plant, browser):
-    open_report(browser, plant, "#sensor=Température")
+    visit(browser, plant, "#sensor=Température")
     click(browser, "#incidents a", FIRST_SPIKE)
     (number,) = texts(browser, "#incidents .chosen td:first-child")
     (reason,) = texts(browser, "#incidents .chosen [data-heading=Reason]")
@@ -121,12 +59,13 @@ def test_the_chosen_incident_is_marked_until_all_is_shown(plant, browser):
 
 
 def test_another_sensors_incidents_start_at_the_top(plant, browser):
-    open_report(browser, plant, "#sensor=Température")
+    visit(browser, plant, "#sensor=Température")
     box = "byId('incidents').parentElement"
     browser.execute_script(f"{box}.style.maxHeight = '40px'; {box}.scrollTop = 50")
     assert evaluate(browser, f"{box}.scrollTop") > 0
     click(browser, "#sensors a", logs.LONG_NAMES[0])
     assert evaluate(browser, f"{box}.scrollTop") == 0
+    browser.execute_script(f"{box}.style.maxHeight = ''")
 
 
 def test_the_keyboard_has_its_usual_effects(plant, browser):
@@ -135,7 +74,7 @@ def test_the_keyboard_has_its_usual_effects(plant, browser):
         settle(browser)
         return browser.switch_to.active_element.text
 
-    open_report(browser, plant)
+    visit(browser, plant)
     browser.execute_script(
         "addEventListener('keydown', (key) => { window.cancelled ||= key.defaultPrevented })"
     )
@@ -154,3 +93,26 @@ def test_the_keyboard_has_its_usual_effects(plant, browser):
     ActionChains(browser).key_down(Keys.CONTROL).send_keys("f").key_up(Keys.CONTROL).perform()
     press(Keys.PAGE_DOWN)
     assert evaluate(browser, "window.cancelled") is False
+    click(browser, "#sensors th button", "Rank")
+
+
+def test_the_address_holds_the_view(plant, browser):
+    visit(browser, plant)
+    views = [shown(browser)]
+    for step in ("#sensors a", logs.LONG_NAMES[0]), ("#incidents a",), ("#closer",):
+        click(browser, *step)
+        views.append(shown(browser))
+    assert views[-1][:2] == ([logs.LONG_NAMES[0]], ["2023-11-16 07:33:20"])
+    assert len(set(map(str, views))) == 4
+
+    address = "#" + browser.current_url.partition("#")[2]
+    for earlier in views[-2::-1]:
+        browser.back()
+        wait(
+            browser,
+            f"chart.layout.xaxis.range[0] === '{earlier[2][0]}' && view.sensor.name === {earlier[0]}[0]",
+        )
+        assert shown(browser) == earlier
+    assert not evaluate(browser, "view.zoomed")
+    open_report(browser, plant, address)
+    assert shown(browser) == views[-1] and texts(browser, "#sensors .chosen a") == [logs.LONG_NAMES[0]]

@@ -5,18 +5,16 @@ from typing import Any, NamedTuple
 from online_markov.plot import stretches, words
 from online_markov.plot.history import History
 from online_markov.plot.report import chance, tables
-from online_markov.plot.report.chance import Rules
 
 _OUTAGE_SHARE = 0.2  # of a limited number of places is kept for outages, which alarms could crowd out
 _STRIP_STEPS = 1_000  # the width of a sensor's timeline in the ranking, in its own units
 
 
 class Sensor(NamedTuple):
-    """One sensor of the log."""
+    """One sensor of the log, or one machine."""
 
     key: str
     name: str
-    rules: Rules
     history: History  # with only its worst few incidents
     chance: float  # the number of alarms that chance alone would raise
 
@@ -42,38 +40,42 @@ def foremost(ranking: list[Sensor], most: int) -> list[Sensor]:
     return [one for one in ranking if one.key in chosen]
 
 
-def headline(sensors: list[Sensor]) -> dict[str, Any]:
-    """The tiles of counts, and the sentences under them."""
+def headline(sensors: list[Sensor], noun: str) -> dict[str, Any]:
+    """The tiles of counts, and the sentences under them. `noun` is "sensor" or "machine"."""
     histories = [one.history for one in sensors]
     rows = sum(one.rows for one in histories)
     present = sum(one.present for one in histories)
     judged = sum(one.judged for one in histories)
+    muted = sum(one.muted for one in histories)
     alarms = sum(one.alarms for one in histories)
     by_chance = sum(one.chance for one in sensors)
-    stated = sum(one.rules.threshold * one.history.judged for one in sensors)
+    stated = sum(one.feed.threshold * one.judged for one in histories)
 
     realised = f"1 in {words.rough(judged / alarms)} readings" if alarms and judged else "in these readings"
     rate = f"stated rate: 1 in {words.rough(judged / stated)} readings" if stated else "no reading was judged"
-    at_most = " at most" if any(one.rules.silences for one in sensors) else ""
-    left_out = f"{rows - present:,} missing, {present - judged:,} in warm-up"
+    at_most = " at most" if any(chance.is_upper_limit(one.feed) for one in histories) else ""
+    left_out = f"{rows - present:,} missing, {present - judged - muted:,} in warm-up"
+    if muted:
+        left_out += f", {muted:,} muted"
+    width = len(histories[0].feed.channels)
     tiles = [
         [f"{alarms:,}", "alarm" if alarms == 1 else "alarms", realised],
         [words.chance(by_chance), f"expected by chance{at_most}", rate],
-        [f"{present:,}", "readings", left_out],
+        [f"{present:,}", f"readings of {width} channels" if width > 1 else "readings", left_out],
     ]
     if len(sensors) > 1:
         alarmed = sum(one.alarms > 0 for one in histories)
-        tiles.append([f"{len(sensors):,}", "sensors", f"{alarmed:,} with alarms"])
+        tiles.append([f"{len(sensors):,}", f"{noun}s", f"{alarmed:,} with alarms"])
     finding = chance.comparison(alarms, by_chance) if judged or alarms else "No reading could be judged."
     return {
         "tiles": tiles,
         "finding": finding,
         "aboveChance": bool(chance.exceeds(alarms, by_chance)),
-        "outageFinding": _outage_finding(histories),
+        "outageFinding": _outage_finding(histories, noun),
     }
 
 
-def _outage_finding(histories: list[History]) -> str:
+def _outage_finding(histories: list[History], noun: str) -> str:
     kinds = [outage.kind for one in histories if (outage := one.worst_outage)]
     verbs = {
         stretches.NEVER: "never reported",
@@ -84,7 +86,7 @@ def _outage_finding(histories: list[History]) -> str:
     sentences = []
     for kind, verb in verbs.items():
         if kind in kinds:
-            subject = words.count(kinds.count(kind), "sensor") if len(histories) > 1 else "The sensor"
+            subject = words.count(kinds.count(kind), noun) if len(histories) > 1 else f"The {noun}"
             sentences.append(f"{subject} {verb}.")
     return " ".join(sentences)
 
@@ -94,13 +96,19 @@ def _gap_count(history: History) -> int:
 
 
 def ranking_row(rank: int, sensor: Sensor) -> dict[str, Any]:
-    """A sensor's row in the ranking. Its strip shows when its incidents and outages were."""
+    """A sensor's row in the ranking. Its strip marks its incidents, outages and muted stretches."""
     history = sensor.history
     if history.incidents:
         worst = history.incidents[0]
-        incident = [tables.severity(worst.score), worst.reason, tables.moment(worst.start, history.feed)]
+        where = f" in {history.feed.channels[worst.channel].name}" if history.feed.is_machine else ""
+        incident = [
+            tables.severity(worst.score),
+            worst.reason + where,
+            tables.moment(worst.start, history.feed),
+        ]
     else:
-        note = "too few readings" if history.present and not history.judged else ""
+        cause = "muted" if history.muted else "too few readings"
+        note = cause if history.present and not history.judged else ""
         incident = [tables.BLANK, note, tables.BLANK]
     outage = tables.BLANK
     if stretch := history.worst_outage:
@@ -113,10 +121,12 @@ def ranking_row(rank: int, sensor: Sensor) -> dict[str, Any]:
         }
         outage = tables.number(texts[stretch.kind], stretch.length)
     counts = history.alarms, history.present, history.rows - history.present
+    muted = [one for one in history.stretches if one.kind == stretches.MUTED]
+    marks: dict[str, list[Any]] = {"muted": muted, "outage": history.outages, "incident": history.incidents}
     return {
         "key": sensor.key,
         "cells": [tables.counted(rank), sensor.name, *incident, outage, *map(tables.counted, counts)],
-        "strip": {"outage": _strip(history.outages, history), "incident": _strip(history.incidents, history)},
+        "strip": {kind: _strip(ranges, history) for kind, ranges in marks.items()},
     }
 
 

@@ -2,17 +2,19 @@
 
 import html
 import string
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from datetime import tzinfo
 from importlib import resources
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from plotly.offline import get_plotlyjs
 
-from online_markov.plot import style
+from online_markov.plot import chart, style
+from online_markov.plot.feed import Channel
 from online_markov.plot.history import History
-from online_markov.plot.report import overview, packing
-from online_markov.plot.report.chance import Rules, chance_alarms
+from online_markov.plot.report import density, overview, packing
+from online_markov.plot.report.chance import chance_alarms
 from online_markov.plot.report.overview import Sensor
 from online_markov.plot.report.recording import Recording
 from online_markov.plot.report.sensor import describe
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 # With these limits, the largest page can still be mailed.
 MOST_RANKED = 2_000  # sensors in the ranking
 MOST_CHARTED = 100  # sensors with charts
+MOST_PANELS = 600  # channels, over all machines with charts
 MOST_POINTS = 300_000  # readings, shared among the charts
 MOST_INCIDENTS = 1_000  # of one sensor
 MOST_INCIDENTS_IN_ALL = 10_000
@@ -30,7 +33,27 @@ _MARKS_IN_RANKING = 20  # incidents, and outages, in the strip of each sensor
 
 # In the order in which they go into the page.
 _STYLES = ("page", "tables", "narrow", "print")
-_SCRIPTS = ("dom", "data", "address", "tables", "figures", "lines", "captions", "chart", "sensor", "main")
+_SCRIPTS = (
+    "dom",
+    "data",
+    "address",
+    "tables",
+    "figures",
+    "lines",
+    "captions",
+    "chart",
+    "why",
+    "sensor",
+    "main",
+)
+
+
+class Rules(NamedTuple):
+    """The settings of one sensor's detector."""
+
+    threshold: float  # the false-alarm rate per reading
+    channels: Sequence[Channel]  # in the order of `Recording.channels`
+    zone: tzinfo | None
 
 
 @dataclass(frozen=True)
@@ -70,7 +93,8 @@ def render(
     ranking = overview.ranked([_sensor(recording, key, rules_of(key), about) for key in recording.keys])
     if ranking[0].history.feed.is_undated:
         about = replace(about, zone="")
-    charted = overview.foremost(ranking, MOST_CHARTED)
+    room = MOST_PANELS // (len(recording.channels) or 1)
+    charted = overview.foremost(ranking, min(max(room, 1), MOST_CHARTED))
     points = MOST_POINTS // len(charted)
     incidents = min(MOST_INCIDENTS, MOST_INCIDENTS_IN_ALL // len(charted))
     blocks = [packing.block(_summary(recording, ranking, charted, about))]
@@ -91,8 +115,9 @@ def _source(path: str) -> str:
 
 
 def _sensor(recording: Recording, key: str, rules: Rules, about: About) -> Sensor:
-    history = History(recording.feed(key, rules.threshold), _MARKS_IN_RANKING)
-    return Sensor(key, key or about.lone_name or "(no name)", rules, history, chance_alarms(history, rules))
+    zone = rules.zone if recording.timed and not about.zone else None  # times in UTC never skip an hour
+    history = History(recording.feed(key, rules.threshold, rules.channels, zone), _MARKS_IN_RANKING)
+    return Sensor(key, key or about.lone_name or "(no name)", history, chance_alarms(history))
 
 
 def _summary(
@@ -111,7 +136,9 @@ def _summary(
         note += f" {len(listed):,} of {len(ranking):,} are listed."
     if len(charted) < len(ranking):
         note += f" {len(charted)} have charts; for another, make a report of its rows alone."
-    return overview.headline(ranking) | {
+    noun = "machine" if len(recording.channels) > 1 else "sensor"
+    return overview.headline(ranking, noun) | {
+        "noun": noun,
         "title": about.title,
         "period": period,
         "timed": recording.timed,
@@ -119,5 +146,12 @@ def _summary(
         "ranking": [overview.ranking_row(ranks[one.key], one) for one in listed],
         "rankingNote": note,
         "charted": [one.key for one in charted],
-        "look": {"dark": style.DARK, "alarm": style.RED, "paper": style.PAPER},
+        "densityFigure": density.empty_figure(),
+        "look": {
+            "dark": style.DARK,
+            "alarm": style.RED,
+            "paper": style.PAPER,
+            "captionHeight": chart.CAPTION_HEIGHT,
+            "frameHeight": chart.FRAME_HEIGHT,
+        },
     }

@@ -1,14 +1,17 @@
 """A whole run's rows, kept on disk until it is known which sensors deserve a chart."""
 
 import functools
+import pickle
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from datetime import tzinfo
 from typing import IO, TYPE_CHECKING, Self
 
 import numpy as np
 
-from online_markov.plot import style
-from online_markov.plot.feed import Feed, as_rows, row_type
+from online_markov.plot import counters, style
+from online_markov.plot.feed import Cause, Channel, Feed, as_codes, as_rows, row_type
 
 if TYPE_CHECKING:
     from online_markov.detect.verdict import Verdicts
@@ -23,6 +26,13 @@ _SAMPLE = 1_000  # time stamps, which are enough to tell the stray ones from the
 class Recording:
     """A sink for `Scorer`. After the last batch, call `finish`, and then `feed` for any sensor.
 
+    Parameters
+    ----------
+    timed
+        Whether the log has times.
+    channels
+        The names of the channels, if each key is a machine. They must include all that the verdicts name.
+
     Attributes
     ----------
     keys
@@ -31,16 +41,21 @@ class Recording:
         Once finished: the first and last time, leaving out stray time stamps.
     """
 
-    def __init__(self, timed: bool) -> None:
+    def __init__(self, timed: bool, channels: Sequence[Hashable] = ()) -> None:
         self.timed = timed
+        self.channels = tuple(channels)
         self.keys: dict[str, int] = {}
         self.span = (np.inf, -np.inf)
-        self._row = row_type(channels=1)
+        # A sensor's only channel has the place 0, whatever its detector calls it.
+        self._places = defaultdict(int, {name: place for place, name in enumerate(channels)})
+        self._codes: dict[tuple[int, int], dict[str, int]] = {}  # of labels, by sensor and channel
+        self._row = row_type(len(channels) or 1)
         self._arrival = np.dtype([("sensor", "i4"), ("row", self._row)])
         self._rows = 0
         self._bounds = np.zeros(1, np.int64)  # where each sensor's rows begin, and where the last one's end
         self._by_arrival = tempfile.TemporaryFile()  # noqa: SIM115
         self._by_sensor = tempfile.TemporaryFile()  # noqa: SIM115
+        self._causes = tempfile.TemporaryFile()  # noqa: SIM115
 
     def __enter__(self) -> Self:
         return self
@@ -48,6 +63,7 @@ class Recording:
     def __exit__(self, *_: object) -> None:
         self._by_arrival.close()
         self._by_sensor.close()
+        self._causes.close()
 
     def write(self, batch: "Batch", verdicts: "Verdicts") -> None:
         """Keep a batch and its verdicts."""
@@ -56,9 +72,28 @@ class Recording:
             self.keys.setdefault(key, len(self.keys))
         arrivals = np.empty(len(batch), self._arrival)
         arrivals["sensor"] = np.fromiter(map(self.keys.__getitem__, keys), np.int32, len(keys))
-        arrivals["row"] = as_rows(batch.times, batch.values[:, None], verdicts)
+        rows = as_rows(batch.times, self._values(batch, arrivals["sensor"]), verdicts)
+        rows["channel"] = np.array([self._places[name] for name in verdicts.channels])[rows["channel"]]
+        for row, explanation in verdicts.explanations.items():
+            rows["cause"][row] = self._causes.tell()
+            pickle.dump(Cause.of(explanation, self._places), self._causes)
+        arrivals["row"] = rows
         self._rows += len(batch)
         self._by_arrival.write(arrivals.data)
+
+    def _values(self, batch: "Batch", sensors: np.ndarray) -> np.ndarray:
+        """A batch's readings, with a column for each channel, and codes for labels."""
+        places = [self._places[name] for name in batch.channels or [None]]
+        shape = len(batch), len(places)
+        values = np.full((len(batch), len(self.channels) or 1), np.nan)
+        values[:, places] = batch.values.reshape(shape)
+        if batch.labels is None:
+            return values
+        for place, labels in zip(places, batch.labels.reshape(shape).T, strict=True):
+            labelled = np.flatnonzero(labels.astype(bool))
+            for sensor, rows in _groups(sensors[labelled], labelled):
+                values[rows, place] = as_codes(labels[rows], self._codes.setdefault((sensor, place), {}))
+        return values
 
     def sync(self) -> None:
         """Nothing outlives the run, so there is nothing to make safe."""
@@ -83,10 +118,8 @@ class Recording:
         written = np.zeros(len(self.keys), np.int64)
         last_times = np.full(len(self.keys), np.nan)
         for chunk in chunks:
-            order = np.argsort(chunk["sensor"], kind="stable")
-            sensors, starts = np.unique(chunk["sensor"][order], return_index=True)
-            grouped = chunk["row"][order]
-            for sensor, rows in zip(sensors, np.split(grouped, starts[1:]), strict=True):
+            groups = _groups(chunk["sensor"], chunk["row"])
+            for sensor, rows in groups:
                 if not self.timed:
                     rows["x"] = written[sensor] + 1 + np.arange(len(rows))
                 elif are_times_of_day:
@@ -95,15 +128,36 @@ class Recording:
                 self._by_sensor.seek((self._bounds[sensor] + written[sensor]) * self._row.itemsize)
                 self._by_sensor.write(rows.data)
                 written[sensor] += len(rows)
-            times = grouped["x"][(grouped["x"] >= earliest) & (grouped["x"] <= latest)]
+            times = np.concatenate([rows["x"] for _, rows in groups])
+            times = times[(times >= earliest) & (times <= latest)]
             self.span = float(times.min(initial=self.span[0])), float(times.max(initial=self.span[1]))
 
-    def feed(self, key: str, threshold: float) -> Feed:
-        """One sensor's rows. `threshold` is its false-alarm rate per reading."""
-        start, end = self._bounds[self.keys[key] :][:2].tolist()
+    def feed(
+        self, key: str, threshold: float, channels: Sequence[Channel], zone: tzinfo | None = None
+    ) -> Feed:
+        """One sensor's rows. The other parameters are its detector's settings, as `Feed` has them."""
+        sensor = self.keys[key]
+        start, end = self._bounds[sensor:][:2].tolist()
         chunks = functools.partial(_read, self._by_sensor, self._row, start, end - start)
         span = self.span if self.timed else (1.0, float(end - start))
-        return Feed([""], chunks, self.timed, span, threshold)
+        labelled = [
+            channel._replace(labels=list(self._codes.get((sensor, place), ())))
+            for place, channel in enumerate(channels)
+        ]
+        return counters.with_rates(
+            Feed(labelled, chunks, self.timed, span, threshold, self._cause, zone=zone)
+        )
+
+    def _cause(self, offset: int) -> Cause:
+        self._causes.seek(offset)
+        return pickle.load(self._causes)
+
+
+def _groups(sensors: np.ndarray, items: np.ndarray) -> list[tuple[int, np.ndarray]]:
+    """Each sensor with its items, which keep their order."""
+    order = np.argsort(sensors, kind="stable")
+    found, starts = np.unique(sensors[order], return_index=True)
+    return list(zip(found.tolist(), np.split(items[order], starts)[1:], strict=True))
 
 
 def _past_midnight(times_of_day: np.ndarray, last: float) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import math
 
-from online_markov.plot import words
 from online_markov.plot.feed import Feed
 
 Cell = str | tuple[str, float | None]
@@ -28,8 +27,3 @@ def severity(score: float) -> Cell:
 def moment(x: float, feed: Feed) -> Cell:
     """A time, or a reading's number."""
     return number(feed.when(x), x)
-
-
-def reading(value: float) -> Cell:
-    """A value in the sensor's units."""
-    return number(words.reading(value), value)

@@ -1,5 +1,5 @@
 // The view lives in the address, so that reloading, Back and a copied link all work.
-// A view is { key, incident, range }, and any of those may be undefined.
+// A view is { key, incident, channel, range }, and any of those may be undefined.
 
 function readAddress() {
   const fields = new URLSearchParams(location.hash.slice(1));
@@ -7,14 +7,16 @@ function readAddress() {
   return {
     key: fields.get("sensor") ?? undefined,
     incident: fields.has("incident") ? Number(fields.get("incident")) : undefined,
+    channel: fields.get("channel") ?? undefined,
     range: from < to ? [from, to] : undefined,
   };
 }
 
-function addressOf({ key, incident, range }) {
+function addressOf({ key, incident, channel, range }) {
   const fields = {
     sensor: summary.ranking.length > 1 ? key : undefined,
     incident,
+    channel,
     from: range && toAxis(range[0]),
     to: range && toAxis(range[1]),
   };

@@ -3,7 +3,7 @@
 const CAPTION_SIZE = 11; // pixels
 const CAPTION_ROW = 16; // pixels from one row to the next
 const CHARACTER_WIDTH = 7; // pixels; it errs on the wide side, which keeps captions apart in any font
-const AXIS_WIDTH = 130; // the most pixels that a chart's margins take
+const AXIS_WIDTH = 140; // the most pixels that a chart's margins take
 
 // Annotations for a chart that is `width` pixels wide. `chosen` is an incident, or undefined.
 function captions(sensor, chosen, range, width) {
@@ -13,7 +13,8 @@ function captions(sensor, chosen, range, width) {
     const caption = `No. ${chosen.number}: ${chosen.reason}`;
     incidents.unshift({ range: chosen.range, caption, color: summary.look.alarm, bold: true });
   }
-  return [incidents, sensor.stretches].flatMap((marks, row) =>
+  const shared = sensor.stretches.filter((stretch) => stretch.channel === null);
+  return [incidents, shared].flatMap((marks, row) =>
     placeApart(marks, range, width - AXIS_WIDTH).map(({ middle, caption, color, bold }) => ({
       text: caption,
       x: middle,

@@ -35,8 +35,9 @@ function fillTrace(trace, line, points) {
   return { ...trace, x: points.map((i) => toAxis(line.x[i])), y: points.map((i) => line[trace.meta][i]), ...dots };
 }
 
-// The vertical range that fits the readings in view, if there are any, and three quarters of their band.
-function heightFor(line, points, [low, high]) {
+// The vertical range that fits the readings in view, if there are any. It holds three quarters of their band,
+// and the values that were expected at alarms.
+function heightFor({ line, traces }, points, [low, high]) {
   const inView = (x) => x >= low && x <= high;
   const shown = points.filter((i) => inView(line.x[i]) && !isNaN(line.y[i]));
   if (!shown.length) return undefined;
@@ -45,6 +46,8 @@ function heightFor(line, points, [low, high]) {
   const ends = [readings[0], readings.at(-1)];
   const quarter = Math.floor(shown.length / 4);
   if (line.low) ends.push(sorted(line.low)[quarter], sorted(line.high).at(-1 - quarter));
+  const marks = traces.find((trace) => trace.name === "Expected" && !trace.meta);
+  if (marks) ends.push(...marks.y.filter((y, i) => inView(fromAxis(marks.x[i])) && !isNaN(y)));
   const bottom = Math.min(...ends);
   const top = Math.max(...ends);
   const room = HEIGHT_MARGIN * (top - bottom || Math.abs(top) || 1);

@@ -5,7 +5,7 @@ const NAME_COLUMN = 1; // of the ranking
 
 const chart = byId("readings");
 const sensorTable = new Table("sensors");
-let view; // what is on show: { sensor, incident, range, zoomed }
+let view; // what is on show: { sensor, incident, channel, range, zoomed }
 
 function showSummary() {
   byId("period").textContent = summary.period;
@@ -17,13 +17,15 @@ function showSummary() {
   byId("outage-finding").textContent = summary.outageFinding;
   byId("notes").append(...summary.notes.map((note) => element("li", note)));
 
+  document.body.classList.toggle("machines", summary.noun === "machine");
+  byId("fleet-title").textContent = summary.noun === "machine" ? "Machines" : "Sensors";
   byId("fleet").hidden = summary.ranking.length < 2;
   byId("fleet-note").textContent = summary.rankingNote;
   const addressIfCharted = (key) => summary.charted.includes(key) && addressOf({ key });
   sensorTable.fill(summary.ranking.map((row) => ({ ...row, id: row.key, address: addressIfCharted(row.key) })));
   byId("find").oninput = ({ target }) => {
     const found = sensorTable.filter(NAME_COLUMN, target.value);
-    byId("none-found").textContent = found ? "" : "No listed sensor has that name.";
+    byId("none-found").textContent = found ? "" : `No listed ${summary.noun} has that name.`;
   };
 }
 
@@ -37,14 +39,16 @@ async function showAddress() {
 
   const isKeyKnown = (wanted.key ?? key) === key;
   const incident = isKeyKnown ? sensor.incidents.find(({ number }) => number === wanted.incident) : undefined;
-  byId("bad-address").hidden = isKeyKnown && wanted.incident === incident?.number;
+  const channel = sensor.channels.find(({ name }) => name === wanted.channel);
+  byId("bad-address").hidden = isKeyKnown && wanted.incident === incident?.number && wanted.channel === channel?.name;
   const zoom = wanted.range ? confine(wanted.range, sensor) : incident && rangeAround(incident.range, sensor);
   const before = view;
-  view = { sensor, incident, range: zoom ?? firstRange(sensor), zoomed: Boolean(zoom) };
+  view = { sensor, incident, channel, range: zoom ?? firstRange(sensor), zoomed: Boolean(zoom) };
 
   if (sensor !== before?.sensor) showSensor(sensor);
   sensorTable.choose(key);
-  showIncident(incident);
+  incidentTable.choose(incident?.number);
+  if (!before || incident !== before.incident) showWhy(incident);
   showControls();
   document.title = namesOf(view).join(" · ");
   await showFigure("readings", (width) => chartFigure(view, width));
@@ -65,11 +69,13 @@ function showControls() {
   byId("later").ariaDisabled = String(high >= last);
   byId("wider").ariaDisabled = String(low <= first && high >= last);
   byId("closer").ariaDisabled = String(high - low <= NARROWEST);
+  byId("channel").value = view.channel?.name ?? "";
 }
 
 function changeView(changes) {
-  const { sensor, incident } = view;
-  goTo(addressOf({ key: sensor.key, incident: incident?.number, range: readAddress().range, ...changes }));
+  const { sensor, incident, channel } = view;
+  const { range } = readAddress();
+  goTo(addressOf({ key: sensor.key, incident: incident?.number, channel: channel?.name, range, ...changes }));
 }
 
 function showAll() {
@@ -97,11 +103,12 @@ function connectControls() {
       if (byId(id).ariaDisabled !== "true") act();
     };
   }
+  byId("channel").onchange = ({ target }) => changeView({ channel: target.value || undefined });
   for (const button of document.querySelectorAll("[data-saves]")) {
     const { saves, topic } = button.dataset;
     button.onclick = () => {
-      const names = topic ? [summary.title, view.sensor.name, topic] : namesOf(view);
-      saveFigure(saves, names);
+      const names = namesOf(byId("sensor").contains(button) ? view : { sensor: view.sensor });
+      saveFigure(saves, topic ? [...names, topic] : names);
     };
   }
 

@@ -1,4 +1,4 @@
-// Fills in the sections about one sensor, and about its chosen incident.
+// Fills in the sections about one sensor or machine.
 
 const incidentTable = new Table("incidents");
 const stretchTable = new Table("stretches");
@@ -7,6 +7,8 @@ function showSensor(sensor) {
   const { key } = sensor;
   byId("name").textContent = sensor.name;
   byId("chart-note").textContent = sensor.chartNote;
+  const choices = sensor.channels.map(({ name }) => new Option(name, name));
+  byId("channel").replaceChildren(new Option("Add a channel", ""), ...choices);
 
   byId("incident-note").textContent = sensor.incidentNote;
   incidentTable.fill(
@@ -19,21 +21,16 @@ function showSensor(sensor) {
   const stretches = sensor.stretches.filter((stretch) => stretch.listed);
   byId("outages").hidden = !stretches.length;
   stretchTable.fill(
-    stretches.map(({ cells, range }) => ({ cells, address: addressOf({ key, range: rangeAround(range, sensor) }) })),
+    stretches.map(({ cells, channel, range }) => ({
+      cells,
+      address: addressOf({ key, channel: sensor.channels[channel]?.name, range: rangeAround(range, sensor) }),
+    })),
   );
 
   byId("heat-note").hidden = !sensor.heat;
+  byId("no-heat").textContent = sensor.noHeat;
   byId("no-heat").hidden = Boolean(sensor.heat);
   byId("rate-note").textContent = sensor.rateNote;
   showFigure("heat", sensor.heat && (() => sensor.heat));
   showFigure("calibration", sensor.calibration && (() => sensor.calibration));
-}
-
-// `incident` is undefined when none is chosen.
-function showIncident(incident) {
-  incidentTable.choose(incident?.number);
-  byId("why").hidden = !incident;
-  if (!incident) return;
-  byId("why-title").textContent = `Incident ${incident.number}: ${incident.reason}.`;
-  byId("story").textContent = incident.story;
 }
