@@ -65,7 +65,7 @@ def pick(sample: Sample, options: ReadOptions, live: bool) -> Columns:
     long = len(value) == 1 and picker.is_long(value[0])
     if not options.key:
         key = picker.key(long)
-    labels = [column for column in value if picker.matches(column, options.states)]
+    labels = [column for column in value if picker.is_state(column)]
     # A glob may have swept up the column that numbers the machines.
     watched = [] if options.key else picker.watched(value if is_machine else [])
     return Columns(time, key, value, running, labels, watched, long)
@@ -164,9 +164,13 @@ class _Picker:
         name = self._names[column] or str(column + 1)
         return any(name == fold(glob) or fnmatch.fnmatchcase(name, fold(glob)) for glob in globs)
 
+    def is_state(self, column: int) -> bool:
+        """Whether a column is said to hold labels, by a glob or by its position."""
+        return self.matches(column, self._options.states) or str(column + 1) in self._options.states
+
     def _states(self) -> list[int]:
         """The columns that are said to hold labels, if the readings are among them."""
-        found = [c for c in self._free if self.matches(c, self._options.states) and not self._is_label(c)]
+        found = [c for c in self._free if self.is_state(c) and not self._is_label(c)]
         found = [c for c in found if not self._is(_KEY_NAME, c)]
         named = [c for c in found if self._is(_VALUE_NAME, c) or self._names[c] in ("state", "status")]
         return named or [c for c in found if self._sample.kind(c) == "text"] or found
@@ -219,7 +223,7 @@ class _Picker:
             return False
         if its == "blank":
             return bool(self._names[column]) and not self._is(_LABEL_NAME, column)
-        return its in NUMBERS or self.matches(column, self._options.states)
+        return its in NUMBERS or self.is_state(column)
 
     def _holds_names(self, column: int, long: bool) -> bool:
         """Whether a column that is named like a key is one. Numbers under "sensor" may be its readings."""

@@ -348,7 +348,7 @@ def test_a_few_rows_are_read_as_many_are(read, monkeypatch):
         "5;b;",
         "6;b;4,5",
     ]
-    content = text("time;sensor;value", rows)
+    content = "\n".join(["time;sensor;value", *rows, ""])
     few = read(content)
     for module in "layout", "delimited", "numbers":
         monkeypatch.setattr(f"online_markov.io.{module}.FEW_ROWS", 0)
