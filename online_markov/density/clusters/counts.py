@@ -47,7 +47,7 @@ _WIDEST_CELL_AT_CAP = 1.5  # bandwidths: beyond this, the bandwidth is widened w
 _COARSEN_RATIO = 2.5  # cells this many times finer than needed are doubled. Above 2, so as not to flip back.
 _BATCH_CELL = 2  # the batches give only a variance, so their cells can be this many times as wide
 _PAIRS_SHARE = 0.7  # of the memory. The batches have the rest.
-_SPARE_SHARE = 1 / 8  # of the clusters may be added before they are sorted again. Each query reads all those.
+_SPARE_SHARE = 0.08  # of the clusters may be added before they are sorted again. Each query reads all those.
 _SPARE_CLUSTERS = 256  # so that a small table is not sorted too often
 _FULL_AFTER_COARSENING = 0.75  # of the cap, so that it is not met again at once
 _FULL_BEFORE_REFINING = 0.35  # of the cap: halving a cell may double the clusters
@@ -112,8 +112,12 @@ class ClusterCounts(Counts):
 
     def make_room(self) -> None:
         """Sort and grow the tables. At the cap, drop strays, or else widen the cells."""
-        if is_full(self.pairs.arrays) or is_full(self.batches.arrays):
+        if self._fullness() >= 1:
             self._tidy()
+        if is_full(self.pairs.arrays):
+            self.pairs = _with_room(self.pairs, self.most_pairs)
+        if is_full(self.batches.arrays):
+            self.batches = _with_room(self.batches, self.most_batches)
 
     def state(self) -> State:
         return super().state() | {
@@ -204,8 +208,8 @@ class ClusterCounts(Counts):
             self._drop_strays()
             while self._fullness() > _FULL_AFTER_COARSENING and self.pairs.cell.min() < WIDEST:
                 self._coarsen()
-        self.pairs = self.pairs.sorted(_capacity(len(self.pairs), self.most_pairs))
-        self.batches = self.batches.sorted(_capacity(len(self.batches), self.most_batches))
+        self.pairs = _with_room(self.pairs, self.most_pairs)
+        self.batches = _with_room(self.batches, self.most_batches)
 
     @np.errstate(over="ignore")
     def _coarsen(self) -> None:
@@ -238,8 +242,10 @@ def _batch_cell(cell: np.ndarray) -> np.ndarray:
     return np.r_[_BATCH_CELL * cell[:-1], 1.0]
 
 
-def _capacity(used: int, most: int) -> int:
-    return max(min(used + int(_SPARE_SHARE * used) + _SPARE_CLUSTERS, most), used + 1)
+def _with_room(clusters: Clusters, most: int) -> Clusters:
+    """A sorted copy, with spare columns as far as the cap allows."""
+    used = len(clusters)
+    return clusters.sorted(max(min(used + int(_SPARE_SHARE * used) + _SPARE_CLUSTERS, most), used + 1))
 
 
 def _mass_around(clusters: Clusters) -> np.ndarray:
