@@ -49,7 +49,7 @@ def measure_noise(changes: np.ndarray) -> np.ndarray:
     for values in changes[:READING] / _SHRINK:
         order = np.argsort(values)
         # Pairs that start alike differ by the noise alone, whatever the shape of the mean.
-        between_neighbours = _deviation(np.sort(np.diff(readings[order]))) / math.sqrt(2)
+        between_neighbours = _deviation(np.sort(readings[order[1:]] - readings[order[:-1]])) / math.sqrt(2)
         noise = min(noise, between_neighbours, _deviation(np.sort(readings - values)))
         # This value of the state may be another quantity, in other units.
         spans = _spans(values[order])
@@ -71,11 +71,12 @@ def _resolution(ordered: np.ndarray, small_step: float) -> float:
     central_range = _quantile(ordered[::-1], _TRIMMED) - _quantile(ordered, _TRIMMED)
     if 0 < central_range < small_step and len(ordered) >= 2 * _FEWEST_SPANS:
         small_step = central_range
-    gaps = np.diff(ordered)
-    ends = np.flatnonzero(gaps > _ROUNDING_ERROR * small_step)  # of each run of equal values
-    between = np.concatenate([[math.inf], gaps[ends], [math.inf]])
-    run_lengths = np.diff(np.concatenate([[-1], ends, [len(gaps)]]))
-    nearest = np.minimum(between[:-1], between[1:]).repeat(run_lengths)
+    gaps = ordered[1:] - ordered[:-1]
+    is_new = gaps > _ROUNDING_ERROR * small_step
+    between = np.concatenate([[math.inf], gaps[is_new], [math.inf]])
+    nearest = np.minimum(between[:-1], between[1:])  # for each distinct value
+    if len(nearest) < len(ordered):
+        nearest = nearest[np.concatenate([[0], is_new.cumsum()])]
     return min(_quantile(np.sort(nearest), 0.5), small_step)
 
 

@@ -118,6 +118,9 @@ def _correction(counts: Counts, kernel: Kernel, wanted: np.ndarray) -> np.ndarra
 
 def _is_atom(values: np.ndarray) -> np.ndarray:
     """Marks values far more common than their neighbours, such as 0 in rainfall. They favour h = 0."""
+    ordered = np.sort(values)
+    if (ordered[1:] != ordered[:-1]).all():
+        return np.zeros(len(values), bool)
     _, which, times = np.unique(values, return_inverse=True, return_counts=True)
     padded = np.concatenate([[1], times, [1]])
     return (times > _ATOM_RATIO * np.maximum(padded[:-2], padded[2:]))[which]

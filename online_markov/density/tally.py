@@ -99,15 +99,16 @@ def count_pair(tally: Record, log: np.ndarray, sample: np.ndarray, state: Any, r
         # The batches take turns, each for a share of the history so far, so their number can stay fixed.
         tally.batch = (tally.batch + 1) % BATCHES
         tally.batch_end = tally.n + int(min(tally.mass / tally.weight, float(tally.n)) / BATCHES)
-    tally.batch_mass[tally.batch] += tally.weight
+    tally.batch_mass[np.uint64(tally.batch)] += tally.weight
 
-    if repeat and tally.logged > 0:  # so that a stuck sensor does not fill the log
-        log[WEIGHT, tally.logged - 1] += tally.weight
-    elif 0 <= tally.logged < LOG_SIZE:
-        _write(log, tally.logged, tally, state, reading if inside else OUTSIDE)
-        tally.logged += 1
-    else:
-        tally.logged = -1
+    if tally.logged >= 0:
+        if repeat and tally.logged > 0:  # so that a stuck sensor does not fill the log
+            log[WEIGHT, tally.logged - 1] += tally.weight
+        elif tally.logged < LOG_SIZE:
+            _write(log, tally.logged, tally, state, reading if inside else OUTSIDE)
+            tally.logged += 1
+        else:
+            tally.logged = -1
 
     if changed:
         tally.changes += 1

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from online_markov._core.jit import Direct, compiled_short, inlined
+from online_markov._core.jit import Direct, Record, compiled_short, inlined
 from online_markov._core.settings import Bounds
 from online_markov.density.counts import (
     COARSEST_CELL,
@@ -27,10 +27,12 @@ from online_markov.density.grid.tiles import (
     REACH,
     SIDE,
     TILE_BYTES,
+    Placed,
     TileArrays,
     Tiles,
-    bin_pair,
+    add_placed,
     is_full,
+    place_pair,
 )
 from online_markov.density.kernels import Kernel
 from online_markov.density.tally import (
@@ -208,6 +210,8 @@ class TileCounts(Counts):
 
     def _find_fewest_cells(self) -> np.ndarray:
         """The least bandwidth that the grid can give on each axis, in cells."""
+        if not self.coarser_mass.any():
+            return np.where(self.pinned, 1.0, _FEWEST_CELLS)
         # Pairs binned with wider cells hold it up, but less as their share falls.
         at_least_as_coarse = self.coarser_mass[:, ::-1].cumsum(axis=1)[:, ::-1]
         say = at_least_as_coarse / (_FULL_SAY * max(self.tally.mass, 1.0))
@@ -291,14 +295,8 @@ class TileCounts(Counts):
 
 
 @inlined
-def _learn(
-    tallies: np.ndarray, tiles: TileArrays, log: np.ndarray, sample: np.ndarray, x: float, y: float
-) -> int:
-    tally = tallies[0]
-    if not count_pair(tally, log, sample, (x,), y):
-        return NOTHING_DUE
-    bin_pair(tiles, x, y if tally.low <= y <= tally.high else OUTSIDE, tally.weight, tally.batch)
-    return what_is_due(tally, is_full(tiles))
+def _place_newest(tally: Record, tiles: TileArrays, x: float, y: float) -> Placed:
+    return place_pair(tiles, x, y if tally.low <= y <= tally.high else OUTSIDE, tally.weight, tally.batch)
 
 
 @Direct
@@ -306,24 +304,40 @@ def _learn(
 def _learn_one(
     tallies: np.ndarray, tiles: TileArrays, log: np.ndarray, sample: np.ndarray, x: float, y: float
 ) -> int:
-    return _learn(tallies, tiles, log, sample, x, y)
+    tally = tallies[0]
+    if not count_pair(tally, log, sample, (x,), y):
+        return NOTHING_DUE
+    add_placed(tiles, _place_newest(tally, tiles, x, y))
+    return what_is_due(tally, is_full(tiles))
 
 
 @compiled_short
 def _learn_many(
     tallies: np.ndarray, tiles: TileArrays, log: np.ndarray, sample: np.ndarray, x: np.ndarray, y: np.ndarray
 ) -> int:
+    # Each pair is added only after the next is placed, so that the processor can work on both at once.
+    tally = tallies[0]
+    waiting = Placed(-1, -1, 0.0, 0.0, 0.0, 0)
+    taken = len(y)
     for i in range(len(y)):
-        if _learn(tallies, tiles, log, sample, x[i], y[i]) == UPKEEP_DUE:
-            return i + 1
-    return len(y)
+        if count_pair(tally, log, sample, (x[i],), y[i]):
+            placed = _place_newest(tally, tiles, x[i], y[i])
+            add_placed(tiles, waiting)
+            waiting = placed
+            if what_is_due(tally, is_full(tiles)) == UPKEEP_DUE:
+                taken = i + 1
+                break
+    add_placed(tiles, waiting)
+    return taken
 
 
 @compiled_short
 def bin_pairs(tiles: TileArrays, pairs: np.ndarray, start: int) -> int:
     """Bin the columns of a log from `start` on, until the tiles are full. Gives the column to go on from."""
     for i in range(start, pairs.shape[1]):
-        bin_pair(tiles, pairs[0, i], pairs[READING, i], pairs[WEIGHT, i], int(pairs[BATCH, i]))
+        add_placed(
+            tiles, place_pair(tiles, pairs[0, i], pairs[READING, i], pairs[WEIGHT, i], int(pairs[BATCH, i]))
+        )
         if is_full(tiles):
             return i + 1
     return pairs.shape[1]

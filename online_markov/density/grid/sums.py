@@ -144,7 +144,7 @@ def _add_column(
                     line[i % SIDE] += tiles.counts[slot * AREA + i]
     elif length > 0:
         for row in range(tile_of(first - 3)[0], tile_of(first + length - 1)[0] + 1):
-            slot = int(tiles.slots[probe(tiles, row, column)])
+            slot = probe(tiles, row, column)[0]
             if slot >= 0:
                 shift = row * OWNED - first
                 top = -shift if shift < 0 else 0

@@ -8,7 +8,6 @@ Each row of tiles also has a margin tile, which counts x alone. Its columns are 
 count into batches of time, and the last, LOST, holds the part of the total whose y is in no tile.
 """
 
-import math
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -49,6 +48,17 @@ class TileArrays(NamedTuple):
     slots: np.ndarray  # a hash table from (row, column) to slot, with -1 in free places
     keys: np.ndarray  # the row and column of the tile in each slot
     counts: np.ndarray  # flat, AREA for each slot
+
+
+class Placed(NamedTuple):
+    """A pair whose tiles have been found. Places are in the flat counts, and are -1 if there is none."""
+
+    margin_at: int  # the start of its first line in the margin
+    block_at: int  # the start of its 4 × 4 block
+    x_offset: float
+    y_offset: float
+    weight: float
+    batch: int
 
 
 class Tiles:
@@ -132,8 +142,8 @@ def locate(position: float) -> tuple[bool, int, float]:
     """Whether a position in cells is in reach, the first of its four nodes, and its offset past the next."""
     if not abs(position) < REACH:
         return False, 0, 0.0
-    node = math.floor(position)
-    return True, node - 1, position - node
+    node = np.floor(position)
+    return True, int(node) - 1, position - node
 
 
 @inlined
@@ -151,8 +161,8 @@ def tile_of(node: int) -> tuple[int, int]:
 
 # Indices are cast to unsigned in the hottest loops, which spares numba's test for a negative one.
 @inlined
-def probe(tiles: TileArrays, row: int, column: int) -> int:
-    """The place in the hash table that holds a tile's slot, or the free place where it would go."""
+def probe(tiles: TileArrays, row: int, column: int) -> tuple[int, int]:
+    """A tile's slot and its place in the hash table, or -1 and the free place where it would go."""
     mask = len(tiles.slots) - 1
     at = (
         (row & _KEY_BITS) * _ROW_MULTIPLIER + (column & _KEY_BITS) * _COLUMN_MULTIPLIER
@@ -160,21 +170,21 @@ def probe(tiles: TileArrays, row: int, column: int) -> int:
     while True:
         slot = tiles.slots[np.uint64(at)]
         if slot < 0 or (tiles.keys[np.uint64(slot), 0] == row and tiles.keys[np.uint64(slot), 1] == column):
-            return at
+            return int(slot), at
         at = (at + 1) & mask
 
 
 @inlined
 def claim(tiles: TileArrays, row: int, column: int) -> int:
     """The slot of a tile, which is made if need be. -1 if the pool is full."""
-    at = np.uint64(probe(tiles, row, column))
-    free_slot = tiles.lattice[0].used
-    if tiles.slots[at] < 0 and free_slot < len(tiles.keys):
-        tiles.keys[free_slot, 0] = row
-        tiles.keys[free_slot, 1] = column
-        tiles.slots[at] = free_slot
-        tiles.lattice[0].used = free_slot + 1
-    return int(tiles.slots[at])
+    slot, at = probe(tiles, row, column)
+    if slot < 0 and tiles.lattice[0].used < len(tiles.keys):
+        slot = tiles.lattice[0].used
+        tiles.keys[slot, 0] = row
+        tiles.keys[slot, 1] = column
+        tiles.slots[at] = slot
+        tiles.lattice[0].used = slot + 1
+    return slot
 
 
 @inlined
@@ -184,25 +194,32 @@ def is_full(tiles: TileArrays) -> bool:
 
 
 @inlined
-def bin_pair(tiles: TileArrays, x: float, y: float, weight: float, batch: int) -> None:
-    """Count one pair. If y is out of reach it counts in the margin alone, and if x is, nowhere."""
-    in_reach, node, offset = locate_on(tiles, 0, x)
-    row, first_line = tile_of(node)
+def place_pair(tiles: TileArrays, x: float, y: float, weight: float, batch: int) -> Placed:
+    """Find where a pair is counted, and make its tiles."""
+    in_reach, node, x_offset = locate_on(tiles, 0, x)
+    row, line = tile_of(node)
     margin = claim(tiles, row, MARGIN) if in_reach else -1
-    if margin < 0:
-        return
-    x_shares = spline.weights(offset)
-    in_reach, node, offset = locate_on(tiles, 1, y)
+    in_reach, node, y_offset = locate_on(tiles, 1, y)
     column, place = tile_of(node)
-    slot = claim(tiles, row, column) if in_reach else -1
-    if slot >= 0:
-        at = slot * AREA + first_line * SIDE + place
-        add_block(tiles.counts, at, x_shares, spline.weights(offset), weight)
+    slot = claim(tiles, row, column) if in_reach and margin >= 0 else -1
+    margin_at = margin * AREA + line * SIDE if margin >= 0 else -1
+    block_at = slot * AREA + line * SIDE + place if slot >= 0 else -1
+    return Placed(margin_at, block_at, x_offset, y_offset, weight, batch)
+
+
+@inlined
+def add_placed(tiles: TileArrays, pair: Placed) -> None:
+    """Count one pair. If its y is out of reach it counts in the margin alone, and if its x is, nowhere."""
+    if pair.margin_at < 0:
+        return
+    shares = spline.weights(pair.x_offset)
     for i in range(4):
-        line = margin * AREA + (first_line + i) * SIDE
-        tiles.counts[np.uint64(line + batch)] += weight * x_shares[i]
-        if slot < 0:
-            tiles.counts[line + LOST] += weight * x_shares[i]
+        tiles.counts[np.uint64(pair.margin_at + pair.batch + i * SIDE)] += pair.weight * shares[i]
+    if pair.block_at >= 0:
+        add_block(tiles.counts, pair.block_at, shares, spline.weights(pair.y_offset), pair.weight)
+    else:
+        for i in range(4):
+            tiles.counts[pair.margin_at + LOST + i * SIDE] += pair.weight * shares[i]
 
 
 @compiled_short
@@ -230,6 +247,8 @@ def _resample(source: TileArrays, target: TileArrays, axis: int, taps: np.ndarra
             is_empty = True
             for j in range(SIDE):
                 is_empty &= source.counts[np.uint64(line + j * across)] == 0.0
+            last_number = -MARGIN  # most taps fall in the same tile as the one before
+            into = 0
             for k in range(0 if is_empty else 1 if is_copied else len(taps)):
                 number = column
                 place = i
@@ -239,7 +258,9 @@ def _resample(source: TileArrays, target: TileArrays, axis: int, taps: np.ndarra
                     if taps[k] == 0 or (node & 1 and not finer):
                         continue
                     number, place = tile_of(node if finer else node >> 1)
-                into = claim(target, number if axis == 0 else row, column if axis == 0 else number)
+                if number != last_number:
+                    last_number = number
+                    into = claim(target, number if axis == 0 else row, column if axis == 0 else number)
                 if into < 0:
                     return False
                 share = 1.0 if is_copied else taps[k]
