@@ -1,7 +1,8 @@
 """From the options that were given, and the settings that a state has, to those of each sensor."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Sequence
 
 import click
 
@@ -11,6 +12,7 @@ from online_markov.fleet import settings as of_fleet
 from online_markov.fleet.fleet import Fleet
 from online_markov.fleet.rules import Rule, Rules
 from online_markov.io.base import InputError, ReadOptions, fold, show
+from online_markov.io.log import Log
 
 
 def combine(given: Settings, saved: of_fleet.Settings | None = None) -> of_fleet.Settings:
@@ -47,31 +49,36 @@ def with_states(reading: ReadOptions, settings: of_fleet.Settings) -> ReadOption
     return dataclasses.replace(reading, states=tuple(globs))
 
 
-def with_columns(
-    given: Settings, columns: Mapping[int, str], source: str, positions: bool = True
-) -> Settings:
-    """The options with a name for each COL that is a position. One that matches no column is refused.
+def with_columns(given: Settings, log: Log, fleet: Fleet | None) -> Settings:
+    """The options with a name for each COL that is a position. One that matches nothing is refused."""
+    names = list(log.value_columns.values())
+    by_position = {str(place): name for place, name in log.value_columns.items()}
+    rules = [
+        rule._replace(channel=by_position[rule.channel])
+        if rule.channel in by_position and not any(map(rule.fits_channel, names))
+        else rule
+        for rule in map(Rule._make, given.rules)
+    ]
+    given = dataclasses.replace(given, rules=tuple(rules))
+    if not log.keyed or len(names) > 1 or log.channels:
+        require_columns(given, names, log.name)
+    elif not log.live:  # each key is one sensor, as a topic is, so a COL may be its last levels
+        require_columns(given, names, log.name, itertools.chain(map(str, fleet or ()), log.scan_keys()))
+    return given
 
-    Parameters
-    ----------
-    columns
-        The names of the columns of readings, by position.
-    positions
-        Whether a COL may be one.
-    """
-    rules = []
-    for rule in (Rule(*rule) for rule in given.rules):
-        if rule.channel and not any(map(rule.fits_channel, columns.values())):
-            if positions and (name := {str(place): its for place, its in columns.items()}.get(rule.channel)):
-                rule = rule._replace(channel=name)
-            elif rule.sensors == "*":
-                raise InputError(
-                    f"{source}: {show(rule.channel)} in --{rule.setting.replace('_', '-')} matches none of "
-                    f"the columns of readings, which are {show(list(columns.values()))}. "
-                    "To give a setting by a sensor's key, use a section of --config"
-                )
-        rules.append(rule)
-    return dataclasses.replace(given, rules=tuple(rules))
+
+def require_columns(given: Settings, names: Sequence[str], source: str, keys: Iterable[str] = ()) -> None:
+    """Refuse a COL for all sensors that matches none of these columns and none of these keys."""
+    unmatched = [rule for rule in map(Rule._make, given.rules) if rule.channel and rule.sensors == "*"]
+    for name in itertools.chain(names, keys):
+        unmatched = [rule for rule in unmatched if not rule.fits_channel(name)]
+        if not unmatched:
+            return
+    setting, _, _, channel = unmatched[0]
+    raise InputError(
+        f"{source}: {show(channel)} in --{setting.replace('_', '-')} matches none of the columns of "
+        f"readings, which are {show(list(names))}" + (", and no sensor" if keys else "")
+    )
 
 
 def configure(fleet: Fleet, given: Settings, columns: Sequence[str]) -> list[str]:

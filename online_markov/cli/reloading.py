@@ -99,7 +99,7 @@ class LiveSettings:
         columns = [] if messages.machines else messages.value_names
         # Topics are not known beforehand, so a COL can be checked only against named fields.
         if named := messages.named_channels or (columns if len(columns) > 1 else []):
-            configuring.with_columns(settings, dict(enumerate(named, 1)), messages.name, positions=False)
+            configuring.require_columns(settings, named, messages.name)
         changes = configuring.configure(self._fleet, settings, columns)
         self.current = settings
         return changes

@@ -62,7 +62,7 @@ def open_log(
         require_something_to_freeze(settings, fleet)
         reading = configuring.with_states(settings.complete(reading), wanted)
         log = stack.enter_context(Log(file, reading))
-        settings = configuring.with_columns(settings, log.value_columns, log.name)
+        settings = configuring.with_columns(settings, log, fleet)
         _require_fit(log, wanted)
         fleet = fleet or stack.enter_context(Fleet(store=state))
         note_columns(fleet, log.value_names, machines=bool(log.channels))

@@ -2,6 +2,8 @@
 
 import dataclasses
 import fnmatch
+import functools
+from collections import defaultdict
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
@@ -64,12 +66,23 @@ class Rules:
         names = {name, source, f"{source}/{column}" if source and column else column} - {""} or {""}
         # Where each topic has one value, its last levels say what that is.
         channels = [column] if self.columns else [column, source]
+        patterns = names | {glob for glob in self._globs for each in names if fnmatch.fnmatchcase(each, glob)}
+        places = sorted(place for pattern in patterns for place in self._places.get(pattern, ()))
         return tuple(
-            place
-            for place, rule in enumerate(self.entries)
-            if any(each == rule.sensors or fnmatch.fnmatchcase(each, rule.sensors) for each in names)
-            and (is_machine or any(map(rule.fits_channel, channels)))
+            place for place in places if is_machine or any(map(self.entries[place].fits_channel, channels))
         )
+
+    @functools.cached_property
+    def _places(self) -> dict[str, list[int]]:
+        """The rules of each pattern. A key is looked up here, so that a section for each sensor is cheap."""
+        places = defaultdict(list)
+        for place, rule in enumerate(self.entries):
+            places[rule.sensors].append(place)
+        return places
+
+    @functools.cached_property
+    def _globs(self) -> list[str]:
+        return [pattern for pattern in self._places if any(mark in pattern for mark in "*?[")]
 
     def _split(self, name: str) -> tuple[str, str]:
         """A key as what comes before its column, and that column."""

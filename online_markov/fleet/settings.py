@@ -1,5 +1,6 @@
 """What a fleet's detectors are made from, and how they follow a change of it."""
 
+import dataclasses
 import functools
 import numbers
 from collections.abc import Callable, Hashable, Mapping
@@ -20,7 +21,7 @@ Channels = tuple[Hashable, ...]
 FIXED = ("period", "on")  # what a detector has learned depends on these
 ADJUSTABLE = ("false_alarm_rate", *BY_CHANNEL, "timezone")
 _KEYS_KEPT = 2**17  # whose rules are remembered
-_PROFILES_KEPT = 2**10
+_PROFILES_KEPT = 2**15  # different sets of rules
 
 
 class Profile(NamedTuple):
@@ -124,7 +125,11 @@ class Settings:
     @functools.cached_property
     def saved(self) -> state.State:
         """The settings as they are saved."""
-        return {"model": self.model.to_bytes(), "shared_by": self.shared_by, "rules": vars(self.rules)}
+        return {
+            "model": self.model.to_bytes(),
+            "shared_by": self.shared_by,
+            "rules": dataclasses.asdict(self.rules),
+        }
 
     @classmethod
     def restore(cls, saved: state.State) -> Self:

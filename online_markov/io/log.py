@@ -167,6 +167,12 @@ class Log:
         ]
         return f"{self.name}: {self._table.form}; " + "; ".join(filter(None, parts))
 
+    def scan_keys(self) -> Iterator[str]:
+        """The keys in a file, found by a pass of its own. Some come more than once."""
+        with self._naming_errors():
+            for cells in self._table.scan(self._columns.key) if self._columns.key else ():
+                yield from join(cells.columns, "/").drop_nulls().str.strip_chars().unique()
+
     def __iter__(self) -> Iterator[Batch]:
         with self._naming_errors():
             for rows in self._oldest_first():

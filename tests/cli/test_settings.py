@@ -70,7 +70,7 @@ def test_a_machine_with_a_setting_for_each_channel_gives_the_detectors_verdicts(
     pump = changed(changed(PUMP, "mode", 1_200, "=TRIP"), "Temp", 20, 99.0)
     options = [
         "--kind",
-        "mode=state",
+        "4=state",
         "--kind",
         "V*=angle",
         "--limits",
@@ -207,6 +207,15 @@ def test_sections_match_sensors_and_a_line_that_is_removed_is_undone():
     assert used("limits") == {"a/temp": [None, 90], "a/mode": None, "b/temp": None}
     run("score", log, *config(text), "--false-alarm-rate", "1e-5", *STATE)
     assert set(used("false_alarm_rate").values()) == {1e-5} and set(used("limits").values()) == {None}
+
+
+@pytest.mark.parametrize("name", ["log.csv", "log.parquet"])
+def test_a_col_may_be_the_last_level_of_a_key(name):
+    topics = ["pump/flow"] * (COUNT - 1) + ["pump/meter"]
+    log = write(TEMP.with_columns(topic=pl.Series(topics)), name)
+    assert "and no sensor" in run("score", log, "--kind", "metre=counter", *STATE, code=1).stderr
+    assert len(table(run("score", log, "--kind", "meter=counter", *STATE))) == COUNT
+    assert used("kind") == {"pump/flow": "auto", "pump/meter": "counter"}
 
 
 @pytest.mark.parametrize(
