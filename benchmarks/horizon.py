@@ -39,17 +39,17 @@ def own_deciles(model):
 
 
 def milliseconds(job, repeats):
-    """The best time by the wall clock, since Chronos uses every core."""
+    """The least CPU time."""
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = time.process_time()
         job()
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
     return min(times) * 1e3
 
 
 def speed(peer):
-    print(f"Milliseconds for {STEPS} steps; Chronos-Bolt-small has {torch.get_num_threads()} threads")
+    print(f"Milliseconds for {STEPS} steps, on one core each")
     for length, interval in ((CONTEXT, 3_600.0), (20_000, 3_600.0), (20_000, 60.0)):
         times = interval * np.arange(length)
         values = 3 * np.sin(times * np.pi / 43_200) + processes.ar(0.9, length)
@@ -57,7 +57,7 @@ def speed(peer):
         model.learn_many(values, times)
         own = milliseconds(lambda model=model: model.forecast_dist(STEPS), 50)
         read_out = milliseconds(lambda model=model: own_deciles(model), 50)
-        rival = milliseconds(lambda values=values: chronos_deciles(peer, values), 10)
+        rival = milliseconds(lambda values=values: chronos_deciles(peer, values), 5)
         print(
             f"{length:6,} readings {interval:4.0f} s apart: {own:.2f}, or {read_out:.2f} with deciles;"
             f" Chronos {rival:.0f}, {rival / own:.0f}× and {rival / read_out:.0f}× as long"
@@ -128,6 +128,7 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path, help="a folder of feeds")
     parser.add_argument("names", nargs="*", help="the feeds to use, by default all")
     arguments = parser.parse_args()
+    torch.set_num_threads(1)
     chronos = BaseChronosPipeline.from_pretrained("amazon/chronos-bolt-small", device_map="cpu")
     if arguments.data:
         accuracy(chronos, arguments.data, arguments.names)

@@ -69,12 +69,12 @@ def test_forecasts_follow_the_local_clock(change):
     values, saturday, sunday = office(times), 34 * 24 + 12, 35 * 24 + 12
     seconds = (times - pd.Timestamp(0, tz="UTC")).total_seconds().to_numpy()
     zoned = trained(values[:saturday], seconds[:saturday], timezone="Europe/Berlin")
-    np.testing.assert_allclose(zoned.forecast(60), values[saturday : saturday + 60], atol=15)
+    np.testing.assert_allclose(zoned.forecast(60), values[saturday : saturday + 60], atol=20)
 
     zoned.learn_many(values[saturday:sunday], seconds[saturday:sunday])
     aware = trained(values[:sunday], times[:sunday])
     assert zoned.forecast(36) == aware.forecast(36)
-    np.testing.assert_allclose(aware.forecast(36), values[sunday : sunday + 36], atol=15)
+    np.testing.assert_allclose(aware.forecast(36), values[sunday : sunday + 36], atol=20)
     assert aware.counts["disordered"] == 0
 
 

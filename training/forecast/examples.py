@@ -24,6 +24,9 @@ CUT_FAR_SHARE = 0.5
 CUT_DAYS = (0.3, 6.0)
 SHORTEST_CUT = 200  # readings
 STEP_GROUPS = (8, USUAL_HORIZON + 1)  # near, far and very far steps, which count alike in the loss
+# At 1, an example counts in proportion to its width, as in its feed's mean loss. At 0, calm moments count as
+# much as rough ones, which keeps their forecasts sharp.
+WIDTH_POWER = 0.4
 
 
 class Examples(NamedTuple):
@@ -50,10 +53,9 @@ def _of_feed(rng: Generator, scheduled: bool) -> Examples | None:
     columns = [np.concatenate(column) for column in zip(*rows, strict=True)]
     known = np.isfinite(columns[2])
     quantiles, described, targets, scales, steps = (column[known] for column in columns)
-    # An example counts in proportion to its width, as it does in its feed's mean loss.
     group = np.digitize(steps, STEP_GROUPS)
     usual = np.bincount(group, scales)[group] / np.bincount(group)[group]
-    return Examples(quantiles, described, targets, scales / usual)
+    return Examples(quantiles, described, targets, (scales / usual) ** WIDTH_POWER)
 
 
 def _moments(rng: Generator, feed: feeds.Feed, scheduled: bool) -> Iterator[tuple[np.ndarray, ...]]:

@@ -61,7 +61,7 @@ def simulate_schedule(rng: Generator) -> Feed:
     """A fast feed that follows the working week, over three to four weeks."""
     interval = rng.choice([60.0, 120.0, 300.0])
     span = Span(int(rng.uniform(20, 28) * DAY / interval), DAY / interval, int(rng.integers(7)))
-    values = (occupancy if rng.random() < 0.75 else traffic)(rng, span)
+    values = occupancy(rng, span, by_timer=rng.random() < 0.35) if rng.random() < 0.75 else traffic(rng, span)
     return Feed(_measure(rng, values), MONDAY + DAY * span.weekday + interval * np.arange(span.length))
 
 
@@ -130,12 +130,14 @@ def sun(rng: Generator, span: Span) -> np.ndarray:
     return values + log_uniform(rng, 1e-4, 0.01) * rng.standard_normal(length) * (rng.random() < 0.35)
 
 
-def occupancy(rng: Generator, span: Span) -> np.ndarray:
+def occupancy(rng: Generator, span: Span, by_timer: bool = True) -> np.ndarray:
     """A room or a plant that is used in working hours, seen at once or through a slow response."""
     length, day, _ = span
     index, phase = np.divmod(np.arange(length) / day, 1)
     index = index.astype(int)
     lateness = log_uniform(rng, 0.001, 0.04) * rng.standard_normal((2, index[-1] + 1))
+    if not by_timer:  # people vary by a quarter of an hour or more, and now and then by hours
+        lateness += log_uniform(rng, 0.008, 0.03) * rng.standard_t(2, lateness.shape)
     used = (phase > 0.3 + lateness[0, index]) & (phase < rng.uniform(0.55, 0.85) + lateness[1, index])
     if rng.random() < 0.8:
         used &= days_off(rng, span) == 0
