@@ -95,7 +95,7 @@ def pump():
 
 
 def screenshot(folder, chromium):
-    """The pump's whole chart, above the view of its blockage."""
+    """The top of the pump's page, with its blockage chosen."""
     from PIL import Image
 
     log = folder / "pump.csv"
@@ -103,22 +103,14 @@ def screenshot(folder, chromium):
     picture = folder / "report.png"
     pl.DataFrame(pump()).write_csv(log)
     run("report", log, "--channels", "*", "--only-when", "Running", "--out", page)
-
-    def photograph(first, last):
-        """The part of the page from the top of one element to the bottom of another."""
-        browser.photograph(chromium, picture, PICTURE_WIDTH)
-        top, bottom = (browser.find(chromium, selector)[0].rect for selector in (first, last))
-        return np.array(Image.open(picture).convert("RGB"))[
-            int(top["y"]) : int(bottom["y"] + bottom["height"])
-        ]
-
     browser.resize(chromium, PICTURE_WIDTH, 1_000)
     browser.open_report(chromium, page)
-    whole = photograph("body", "#readings")
     browser.click(chromium, "#incidents a", "2025-03-11 16:20:00")
-    joined = Image.fromarray(np.vstack([whole, photograph("#readings", "#why")]))
+    browser.photograph(chromium, picture, PICTURE_WIDTH)
+    why = browser.find(chromium, "#why")[0].rect
+    top_part = Image.open(picture).convert("RGB").crop((0, 0, PICTURE_WIDTH, why["y"] + why["height"] + 8))
     target = Path(__file__).parents[1] / "docs" / "img" / "report.png"
-    joined.quantize(128, Image.Quantize.MAXCOVERAGE).save(target, optimize=True)
+    top_part.quantize(256, Image.Quantize.MAXCOVERAGE).save(target, optimize=True)
 
 
 if __name__ == "__main__":

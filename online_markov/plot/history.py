@@ -82,8 +82,8 @@ class History:
         The most severe, worst first. `incident_count` counts all.
     holes, outages
         Where there were no readings: all such stretches, and those that nothing explains.
-    stretches
-        The outages, the muted stretches and the warm-up.
+    muted_stretches, stretches
+        Where it was muted. `stretches` has the outages, then those, then the warm-up.
     below, below_outside
         The number of judged readings with a p-value of at most each of STATED_SHARES: in all, and outside
         incidents.
@@ -105,9 +105,10 @@ class History:
         for incident in self.incidents:
             if incident.alarm["cause"] != NO_CAUSE:
                 incident.cause = feed.cause(int(incident.alarm["cause"]))
+        self.muted_stretches = self._muted.stretches()
         self.holes = self._outages.stretches()
         self.outages = self._unexplained(self.holes)
-        self.stretches = self.outages + self._muted.stretches() + self._warm_up.stretches()
+        self.stretches = self.outages + self.muted_stretches + self._warm_up.stretches()
 
     @property
     def has_more_stretches(self) -> bool:
@@ -125,6 +126,12 @@ class History:
         others = (channel for one in self.incidents for channel in one.involved)
         return list(dict.fromkeys([*leading, *others, *range(len(self.feed.channels))]))
 
+    def is_muted(self, x: np.ndarray) -> np.ndarray:
+        """Marks the places that lie in a muted stretch."""
+        starts = np.sort([one.start for one in self.muted_stretches])
+        ends = np.sort([one.end for one in self.muted_stretches])
+        return starts.searchsorted(x, "right") > ends.searchsorted(x, "left")
+
     def own_outages(self, holes: list[Stretch]) -> list[Stretch]:
         """The outages among the holes of one channel that the other channels do not share."""
         shared = set(self.holes)
@@ -134,9 +141,9 @@ class History:
         """The holes that are outages: not an hour that the clock skipped, nor a planned stop."""
         skips = ((one, self.feed.skipped(one.start, one.end)) for one in holes)
         holes = [one for one, skip in skips if skip <= 0 or one.length - skip > self._outages.limit]
-        if not holes or not (muted := self._muted.stretches()):
+        if not self.muted_stretches:
             return holes
-        starts, ends = np.array([(one.start, one.end) for one in muted]).T
+        starts, ends = np.array([(one.start, one.end) for one in self.muted_stretches]).T
         overlaps = (np.minimum(ends, one.end) - np.maximum(starts, one.start) for one in holes)
         return [one for one, overlap in zip(holes, overlaps, strict=True) if overlap.max() < one.length / 2]
 

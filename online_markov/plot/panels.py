@@ -104,6 +104,8 @@ def readings(title: str, place: int, line: Line, outages: list[Stretch], history
     feed = history.feed
     channel = feed.channels[place]
     points = line.points[np.isfinite(line.points["y"])]
+    if not (muted := history.is_muted(points["x"])).all():
+        points = points[~muted]  # so that the zeros of a stopped machine do not flatten the rest
     incidents = [one for one in history.incidents if place in one.channels]
     # A sensor's band shows what was expected, and a machine has none.
     expected = [feed.drawn(one.alarm, place, one.expected(place)) for one in incidents if feed.is_machine]

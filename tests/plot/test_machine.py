@@ -98,6 +98,7 @@ def test_stops_limits_and_states_are_shown_as_such(make):
     assert summary["tiles"][2][2].endswith(", 100 muted")
     (muted,) = (one for one in machine["stretches"] if one["listed"])
     assert muted["cells"][0] == "Muted" and muted["range"] == (1e3 * columns["time"][[500, 599]]).tolist()
+    assert machine["channels"][0]["axis"]["range"][0] > 10  # the stop does not flatten the rest
 
     beyond = starting_at(machine, 800)
     assert "flow read 30, above its limit of 25" in beyond["story"] and "A rule" in beyond["why"]["note"]

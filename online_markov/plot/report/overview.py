@@ -121,8 +121,11 @@ def ranking_row(rank: int, sensor: Sensor) -> dict[str, Any]:
         }
         outage = tables.number(texts[stretch.kind], stretch.length)
     counts = history.alarms, history.present, history.rows - history.present
-    muted = [one for one in history.stretches if one.kind == stretches.MUTED]
-    marks: dict[str, list[Any]] = {"muted": muted, "outage": history.outages, "incident": history.incidents}
+    marks: dict[str, list[Any]] = {
+        "muted": history.muted_stretches,
+        "outage": history.outages,
+        "incident": history.incidents,
+    }
     return {
         "key": sensor.key,
         "cells": [tables.counted(rank), sensor.name, *incident, outage, *map(tables.counted, counts)],
