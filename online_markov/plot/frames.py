@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from online_markov.detect.verdict import Verdicts
 
 
+_RULES = (b"silent", b"beyond limit", b"reset")  # reasons that raise an alarm at any p-value
+
+
 class Given(NamedTuple):
     """What a caller gave to be drawn."""
 
@@ -53,10 +56,9 @@ def read(judged: "Verdicts", values: Any, t: Any, name: Hashable) -> Given:
     if len(names) == 1 and name is not None:
         names = [str(name)]
     first, last = style.bulk(rows["x"][np.isfinite(rows["x"])], margin=0)
+    by_rule = np.isin(rows["reason"], _RULES)
     # Verdicts do not carry their detector's threshold, but only an alarm that a rule raised lies above it.
-    threshold = rows["p_value"][[row for row, why in judged.explanations.items() if why.density]].max(
-        initial=0
-    )
+    threshold = rows["p_value"][rows["alarm"] & ~by_rule].max(initial=0)
     channels = [Channel(name, list(labels)) for name, labels in zip(names, codes, strict=True)]
     feed = Feed(channels, lambda: [rows], t is not None, (first, last), threshold, cause)
     return Given(feed, list(chosen), "UTC" if _has_zone(t) else "")

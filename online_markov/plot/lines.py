@@ -123,6 +123,7 @@ class _Thinner:
         self._points = [np.empty(0, _POINT)]
         self._places = [np.empty(0, np.int64)]  # among the readings that are not missing
         self._pinned = [np.empty(0, bool)]  # whether each is drawn at every zoom
+        self._near_mark = [np.empty(0, bool)]
 
     def add(self, chunk: np.ndarray, first_row: int) -> None:
         present = np.flatnonzero(np.isfinite(chunk["x"]) & np.isfinite(chunk["y"]))
@@ -134,17 +135,24 @@ class _Thinner:
 
         rows = first_row + present
         pinned = np.isin(rows, self._marks) | np.isin(points["x"], self._edges)
-        pinned[[0, -1]] = True
         next_mark = np.append(self._marks, np.inf)[self._marks.searchsorted(rows - self._context)]
-        keep = pinned | (next_mark <= rows + self._context) | _extremes(points["y"], places >> self._finest)
+        near_mark = next_mark <= rows + self._context
+        keep = pinned | near_mark | _extremes(points["y"], places >> self._finest)
+        keep[[0, -1]] = True  # either may turn out to be an end of the line
+        self._near_mark.append(near_mark[keep])
         self._points.append(points[keep])
         self._places.append(places[keep])
         self._pinned.append(pinned[keep])
 
     def line(self, span: tuple[float, float]) -> Line:
         points = np.concatenate(self._points)
-        levels = _levels(points["y"], np.concatenate(self._places), self._finest)
-        levels[np.concatenate(self._pinned)] = ALWAYS
+        places = np.concatenate(self._places)
+        pinned = np.concatenate(self._pinned) | np.isin(places, (0, self._seen - 1))
+        # A bucket may span several chunks, each of which gave its own extremes.
+        keep = pinned | np.concatenate(self._near_mark) | _extremes(points["y"], places >> self._finest)
+        points = points[keep]
+        levels = _levels(points["y"], places[keep], self._finest)
+        levels[pinned[keep]] = ALWAYS
         for end in "low", "high":
             points[end] = np.where(np.isfinite(points[end]), points[end], points["y"])
         for column in "y", "low", "high", "expected":  # some devices send the largest float for "no value"

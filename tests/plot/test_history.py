@@ -160,12 +160,11 @@ def test_an_incident_keeps_every_reading_around_it(scored):
 def test_every_level_keeps_each_buckets_highest_and_lowest(length, points, size, seed):
     values = np.random.default_rng(seed).standard_cauchy(length).round()
     line = lines(History(feed_of(plain_rows(np.arange(length), values), size), 10), [0], points)[0][0]
-    chunk_ends = 2 * -(-length // size)
-    assert len(line.points) <= points + 2 * chunk_ends + 2
+    assert len(line.points) <= points + 4
     assert (line.points["y"] == values[line.points["x"].astype(int)]).all()
     for level in 9, 11:
         drawn = line.points[line.levels >= level]
-        assert len(drawn) <= 2 * -(-length // 2**level) + chunk_ends
+        assert len(drawn) <= 2 * -(-length // 2**level) + 2
         for start in range(0, length, 2**level):
             kept = drawn["y"][drawn["x"] // 2**level == start >> level]
             assert np.ptp(kept) == np.ptp(values[start : start + 2**level])
