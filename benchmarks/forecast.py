@@ -18,6 +18,8 @@ from tests.forecast.tools import futures, noise, sun
 
 AHEAD, LENGTH, WARM_UP = 12, 1_200, 400
 EVERY = 9  # readings between two scored forecasts
+DEMO_AHEAD = 24
+DEMO_WARM_UP = 100
 DENSITY_LENGTH = 6_000  # readings of each file
 DENSITY_WARM_UP = 500
 SHARES = (np.arange(20) + 0.5) / 20
@@ -171,6 +173,23 @@ def night():
     print(f"\nSampled night readings above 40 W, of a 900 W panel after 38 nights: {np.mean(shares):.2%}")
 
 
+def demo_feed():
+    """Scored at every reading, since a few outages make most of its error, and a sample may miss them."""
+    rows = list(datasets.WaterFlow())
+    values = np.array([y for _, y in rows])
+    model, errors = MarkovForecaster(), []
+    for i, (x, y) in enumerate(rows[:-DEMO_AHEAD]):
+        model.learn_one(y, t=x["Time"])
+        if i >= DEMO_WARM_UP:
+            errors.append(
+                np.abs([model.forecast(DEMO_AHEAD), [y] * DEMO_AHEAD] - values[i + 1 : i + 1 + DEMO_AHEAD])
+            )
+    print(f"\nRiver's WaterFlow: the median's error over the last value's, at steps 1 to {DEMO_AHEAD}")
+    for name, average in (("mean", np.mean), ("median", np.median)):
+        own, last = average(errors, axis=0)
+        print(f"{name} error: {own.sum() / last.sum():.2f} in all; {np.round(own / last, 2)}")
+
+
 def dithered(path):
     """A file's first readings, spread over their resolution, as repeats make log densities unbounded."""
     values = (
@@ -215,4 +234,5 @@ if __name__ == "__main__":
         speed()
         coverage()
         night()
+        demo_feed()
         accuracy()

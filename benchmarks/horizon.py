@@ -121,6 +121,8 @@ def accuracy(peer, folder, names):
     print("\nGeometric means")
     for family, (near, far) in means.items():
         print(f"{family:32}{np.exp(near):12.2f}{np.exp(far):12.2f}")
+    near, far = np.exp(np.median(np.concatenate(list(families.values())), axis=0))
+    print(f"{'The median feed':32}{near:12.2f}{far:12.2f}")
 
 
 if __name__ == "__main__":

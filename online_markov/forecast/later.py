@@ -8,12 +8,14 @@ import numpy as np
 from online_markov._core.distribution import Distribution
 from online_markov._core.local_time import as_local_times
 from online_markov.forecast import paths
+from online_markov.forecast.archive import LEARNED
 from online_markov.forecast.direct import combiner, inputs, situation, support
 from online_markov.forecast.quantile_forecast import FIRST_DECILE, LAST_DECILE, LEVELS, MEDIAN
 from online_markov.predictor.context import LIMIT
 from online_markov.predictor.scales import FIRST
 
 LATEST = 1e11  # epoch seconds: the latest time that a model accepts
+FEWEST_PAIRS = 0.05  # the share of entries that must be learned pairs, or the regression has nothing to fit
 FEWEST_ENTRIES = 16  # of the archive; before that, the feed is taken for a random walk
 # The direct forecast knows no features. As its median leaves the simulated deciles, it counts as wider.
 DISAGREEMENT = 10.0  # times the distance
@@ -58,6 +60,9 @@ def is_ready(state: np.ndarray) -> bool:
 
 def _direct(state: np.ndarray, following: np.ndarray, steps: np.ndarray) -> np.ndarray:
     now = situation.read(state, steps, following)
+    learned = now.status == LEARNED
+    if np.count_nonzero(learned[1:] & learned[:-1]) < FEWEST_PAIRS * len(learned):
+        return _random_walk(following, steps)
     with np.errstate(over="ignore"):
         return support.restrict(combiner.combine(inputs.assemble(now)).clip(-LIMIT, LIMIT), now)
 

@@ -82,6 +82,7 @@ def test_one_at_a_time_in_bulk_and_resumed_agree():
     assert model.to_bytes() == trained(values).to_bytes()
 
 
+@pytest.mark.slow
 def test_paths_with_features_repeat_by_seed():
     model = MarkovForecaster()
     for load in noise(30):

@@ -28,6 +28,7 @@ def test_a_profile_uses_earlier_periods_alone():
     np.testing.assert_allclose(first[series.LATEST, 12:252], values - values[-1], atol=1e-9)
 
 
+@pytest.mark.slow
 def test_the_regression_recovers_an_autoregression():
     values, steps = ar([0.9], 4_000), np.array([1, 2, 3, 8])
     origins = np.arange(3_999, 2_000, -20)
@@ -37,6 +38,7 @@ def test_the_regression_recovers_an_autoregression():
     np.testing.assert_allclose(predicted.simple, (0.9**steps - 1) * values[-1], atol=0.75)
 
 
+@pytest.mark.slow
 def test_the_regression_follows_a_smooth_cycle_between_its_knots():
     values, steps = 10 * np.sin(np.arange(1_048) * np.pi / 12) + 0.1 * noise(1_048), np.arange(2, 49)
     predicted = Regression(series_of(values[:1_000], 24), steps).predict(np.array([999]))
@@ -71,6 +73,7 @@ def test_quantiles_keep_to_values_that_the_feed_takes():
     assert support.restrict_values(asked, noise(2_000)).tolist() == asked.tolist()
 
 
+@pytest.mark.slow
 def test_a_normal_law_is_recovered_from_its_quantiles():
     (forecast,) = from_quantiles(stats.norm.ppf(LEVELS)[None], 1e-9, -np.inf, np.inf)
     points = np.linspace(-2.5, 2.5, 41)
@@ -85,6 +88,7 @@ def test_no_mass_lies_between_two_exact_values():
     assert forecast.interval(0.9) == (0, 1)
 
 
+@pytest.mark.slow
 @given(st.integers(0, 99), st.sampled_from([(-np.inf, np.inf), (0, np.inf), (-1, 0.5)]), st.integers(0, 3))
 def test_any_quantiles_give_a_proper_distribution(seed, bounds, digits):
     (forecast,) = from_quantiles(np.sort(noise((1, len(LEVELS)), seed).round(digits)), 0.01, *bounds)

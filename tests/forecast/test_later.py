@@ -147,3 +147,10 @@ def test_readings_that_were_only_passed_are_not_fitted_to():
     for y in [*(50 * noise(300, 1)), *noise(300, 2)]:
         model.advance_one(y)
     assert np.ptp(model.forecast_dist(5)[-1].interval(0.9)) < 5
+
+
+def test_a_feed_with_no_two_readings_in_a_row_gets_a_broad_forecast():
+    values = noise(3_000)
+    values[1::2] = np.nan
+    low, high = trained(values).forecast_dist(4)[-1].interval(0.9)
+    assert low < -1.5 and high > 1.5
