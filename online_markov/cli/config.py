@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from online_markov.cli.options import Settings, parse_limits
+from online_markov.cli.settings import Settings, parse_limits
 from online_markov.detect.detector import MarkovDetector
 from online_markov.fleet.rules import BY_CHANNEL, Rule
 from online_markov.io.base import show

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import click
 
-from online_markov.cli.options import Settings
+from online_markov.cli.settings import Settings
 from online_markov.detect.detector import MarkovDetector
 from online_markov.fleet import settings as of_fleet
 from online_markov.fleet.fleet import Fleet

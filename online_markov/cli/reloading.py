@@ -11,8 +11,8 @@ import click
 from online_markov.cli import configuring
 from online_markov.cli.baseline import learn_baseline
 from online_markov.cli.config import with_config
-from online_markov.cli.options import Settings
 from online_markov.cli.running import require_something_to_freeze
+from online_markov.cli.settings import Settings
 from online_markov.fleet.fleet import Fleet
 from online_markov.io.base import InputError, ReadOptions, show
 from online_markov.state import StateError

@@ -10,6 +10,7 @@ import click
 
 from online_markov.cli import options
 from online_markov.cli.errors import say
+from online_markov.cli.settings import Settings
 from online_markov.io.base import InputError, ReadOptions
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ if TYPE_CHECKING:
     metavar="PATH",
     help="Go on from what this state has learned. It is not changed.",
 )
-def report(file: str, out: Path, reading: ReadOptions, settings: options.Settings, state: str | None) -> None:
+def report(file: str, out: Path, reading: ReadOptions, settings: Settings, state: str | None) -> None:
     """Score a log, and write a page of its readings and alarms.
 
     The page is one file that opens in any browser, with no network. FILE and the options are those of
@@ -151,7 +152,7 @@ def _channel(detector: "MarkovDetector", name: Hashable) -> "Channel":
     )
 
 
-def _about(log: "Log", settings: options.Settings, state: str | None, scorer: "Scorer") -> "About":
+def _about(log: "Log", settings: Settings, state: str | None, scorer: "Scorer") -> "About":
     """What the page says of the log and the options. A page gets passed on, so it names no folder."""
     from online_markov.plot.report.page import About
 

@@ -13,7 +13,7 @@ from numba.core import event
 from online_markov.cli import configuring
 from online_markov.cli.baseline import learn_baseline
 from online_markov.cli.errors import say
-from online_markov.cli.options import Settings
+from online_markov.cli.settings import Settings
 from online_markov.fleet.fleet import Fleet
 from online_markov.fleet.settings import Settings as FleetSettings
 from online_markov.fleet.store import Store

@@ -7,6 +7,7 @@ import click
 
 from online_markov.cli import options
 from online_markov.cli.errors import ALARMED, gentle_stop, say
+from online_markov.cli.settings import Settings
 from online_markov.io.base import MISFITS, NOT_NUMBERS, InputError, ReadOptions
 
 
@@ -23,7 +24,7 @@ from online_markov.io.base import MISFITS, NOT_NUMBERS, InputError, ReadOptions
 def score(
     file: str,
     reading: ReadOptions,
-    settings: options.Settings,
+    settings: Settings,
     state: str | None,
     form: str,
     alarms_only: bool,

@@ -16,6 +16,7 @@ import click
 
 from online_markov.cli import options
 from online_markov.cli.errors import gentle_stop, say
+from online_markov.cli.settings import Settings
 from online_markov.io.base import ReadOptions
 
 if TYPE_CHECKING:
@@ -88,7 +89,7 @@ def _address(text: str) -> tuple[str, int]:
 def watch(
     url: str,
     reading: ReadOptions,
-    settings: options.Settings,
+    settings: Settings,
     state: str | None,
     out: str | None,
     form: str,
@@ -218,7 +219,7 @@ def _writer(
     stack: contextlib.ExitStack, out: str | None, form: str, contents: "Contents"
 ) -> "RowWriter | EventWriter":
     """What writes to the file, or to stdout if there is none."""
-    from online_markov import Fleet
+    from online_markov.fleet.fleet import Fleet
     from online_markov.io.batch import Batch
     from online_markov.stream.output import RotatingFile
 
