@@ -3,8 +3,7 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from itertools import chain
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -24,18 +23,14 @@ from online_markov.fleet.settings import (
     plain_settings,
     read_detector,
 )
-from online_markov.fleet.shelf import Shelf
-from online_markov.fleet.store import Store, pack, unpack
-from online_markov.fleet.summary import summarise
+from online_markov.fleet.storage import HEAD, Storage
+from online_markov.fleet.store import Store, unpack
 from online_markov.state import LARGEST, Saved, State
 
 log = logging.getLogger("online_markov")
 
-_HEAD = pack("head")  # the key of the one row that describes the whole fleet
-_NOTES_IN_MEMORY = 100_000  # past this many, the least recently used wait on disk
 
-
-class Fleet(Saved):
+class Fleet(Storage, Saved):
     """One detector per key, made on first sight. Each gives the verdicts that it would give alone.
 
     Use a fleet from one thread at a time.
@@ -85,16 +80,8 @@ class Fleet(Saved):
         self.settings: Settings = Settings(
             MarkovDetector() if model is None else model, 1 if shared_by is None else shared_by
         )
-        self.store = store
-        self.max_in_memory = int(max_in_memory)
-        self.notes: dict[Any, Any] = {}
-        self._closed = False
         self._has_channels = len(self.settings.model.channels) > 1  # in any detector
-        self._store = None if store is None else Store(store)
-        self._models = Shelf(
-            "models", self._store, max_in_memory, MarkovDetector.to_bytes, read_detector, summarise
-        )
-        self._notes: Shelf[bytes] = Shelf("notes", self._store, _NOTES_IN_MEMORY, bytes, bytes)
+        super().__init__(store, int(max_in_memory))
         if self._store:
             try:
                 self._resume(self._store, model, shared_by)
@@ -237,96 +224,11 @@ class Fleet(Saved):
             rows.update([(key, self._detector(key, rows.channels), its) for key, its in some])
         return rows.verdicts()
 
-    def summary(self, key: Key) -> dict[str, Any] | None:
-        """Describe a sensor's detector, without loading it if it is in the store.
-
-        Parameters
-        ----------
-        key
-            The sensor or machine.
-
-        Returns
-        -------
-        dict or None
-            Its counts, warm-up, open incident, mute and settings. None if there is no such sensor.
-        """
-        key = self._checked(key)
-        if (
-            self._store
-            and key not in self._models.in_memory
-            and (data := self._models.dumped(key, "summaries"))
-        ):
-            return unpack(data)
-        detector = self._models.get(key)
-        return None if detector is None else summarise(detector)
-
-    def get_note(self, key: Key, default: Any = None) -> Any:
-        """Read a key's note.
-
-        Parameters
-        ----------
-        key
-            The key that `set_note` was given.
-        default
-            What to return if it has no note.
-
-        Returns
-        -------
-        Any
-            A copy of the note, with tuples for lists.
-        """
-        note = self._notes.get(self._checked(key))
-        return default if note is None else unpack(note)
-
-    def set_note(self, key: Key, note: Any) -> None:
-        """Keep a small record for a key, such as how far its feed was read. It is saved with the detectors.
-
-        Parameters
-        ----------
-        key
-            Any key, whether or not it has a detector.
-        note
-            Numbers, text, bytes, and lists and dicts of them.
-        """
-        self._notes.put(self._checked(key), pack(note))
-
-    def checkpoint(self) -> None:
-        """Write what has changed to the store, all or nothing. After an error it can be tried again."""
-        self._require_open()
-        if self._store is None:
-            raise ValueError("this fleet has no store: make it with Fleet(model, store=path), or use save")
-        self._store.write(
-            chain([("fleet", _HEAD, pack(self._head()))], *(s.changes() for s in self._shelves))
-        )
-        for shelf in self._shelves:
-            shelf.forget_changes()
-
-    def close(self, checkpoint: bool = True) -> None:
-        """Take a last checkpoint and unlock the store. If the checkpoint fails, the fleet stays open."""
-        if self._store and checkpoint and not self._closed:
-            self.checkpoint()
-        self._closed = True
-        for shelf in self._shelves:
-            shelf.forget_changes()
-            shelf.in_memory.clear()
-        if self._store:
-            self._store.close()
-
     def plot(self, top: int = 30) -> Any:
         """A Plotly figure of the sensors with the worst recent incidents. Needs the extra `plot`."""
         from online_markov.plot import models
 
         return models.fleet(self, top)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
-        # An error may have struck between an update and its note, so the last checkpoint stands.
-        try:
-            self.close(checkpoint=error is None)
-        finally:
-            self.close(checkpoint=False)
 
     def __getitem__(self, key: Key) -> MarkovDetector:
         """A sensor's detector. Do not keep it: changes made after the fleet's next call may not be saved."""
@@ -334,42 +236,10 @@ class Fleet(Saved):
             raise KeyError(key)
         return self._detector(as_key(key))
 
-    def __delitem__(self, key: Key) -> None:
-        """Forget a sensor and its note."""
-        if key not in self:
-            raise KeyError(key)
-        for shelf in self._shelves:
-            shelf.remove(as_key(key))
-
-    def __contains__(self, key: Key) -> bool:
-        return self._checked(key) in self._models
-
-    def __iter__(self) -> Iterator[Key]:
-        self._require_open()
-        return iter(self._models)
-
-    def __len__(self) -> int:
-        return sum(1 for _ in self)
-
-    def __bool__(self) -> bool:
-        return True
-
     def __repr__(self) -> str:
         named = plain_settings(self.settings.model) | {"shared_by": self.shared_by}
         settings = ", ".join(f"{name}={value!r}" for name, value in named.items() if name != "frozen")
         return f"<Fleet of {settings}, store={self.store!r}>"
-
-    @property
-    def _shelves(self) -> tuple[Shelf[Any], ...]:
-        return self._models, self._notes
-
-    def _require_open(self) -> None:
-        if self._closed:
-            raise ValueError("this fleet is closed")
-
-    def _checked(self, key: Key) -> Key:
-        self._require_open()
-        return as_key(key)
 
     def _require_fit(self, keys: list[Key], channels: Channels) -> None:
         """Refuse single numbers for a machine, and several channels for a sensor of single numbers."""
@@ -402,7 +272,7 @@ class Fleet(Saved):
 
     def _resume(self, store: Store, model: MarkovDetector | None, shared_by: int | None) -> None:
         """Take up the store's settings and notes. Any settings that were asked for then replace those."""
-        if (data := store.get("fleet", _HEAD)) is None:
+        if (data := store.get("fleet", HEAD)) is None:
             return
         head = unpack(data)
         self.settings = Settings.restore(head["settings"])
