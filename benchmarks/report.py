@@ -13,6 +13,7 @@ import polars as pl
 from scipy.signal import lfilter
 
 from benchmarks.command import run
+from examples.pump_log import START, pump
 from tests.plot import browser
 
 # Each case is a number of sensors or channels, the options, and numbers of rows that grow tenfold.
@@ -22,7 +23,6 @@ CASES = [
     (100, ["--key", "sensor", "--false-alarm-rate", "0.01"], [100_000, 1_000_000]),  # the most incidents
     (20, ["--channels", "*"], [10_000, 100_000]),
 ]
-START = np.datetime64("2025-03-03T00:00:00", "ms")
 PICTURE_WIDTH = 1_100  # pixels
 
 
@@ -65,33 +65,6 @@ def measure(folder, chromium):
                 f"a page of {page.stat().st_size / 1e6:.1f} MB, open in {opened:.1f} s",
                 flush=True,
             )
-
-
-def pump():
-    """Three simulated weeks of a pump that follows a daily load, with four faults and a planned stop."""
-    step = np.arange(21 * 288)
-    rng = np.random.default_rng(1)
-
-    def noise(size, memory=0.8):
-        return lfilter([1], [1, -memory], rng.normal(0, size, len(step)))
-
-    load = 50 + 12 * np.sin(2 * np.pi * step / 288) + noise(1.2, memory=0.95)
-    channels = {
-        "Speed": 20 * load + noise(4),
-        "Flow": 1.6 * load + noise(0.4),
-        "Pressure": 2 + 0.04 * load + noise(0.015),
-        "Current": 0.5 * load + noise(0.15),
-        "Bearing heat": 40 + 0.2 * load + noise(0.2),
-        "Vibration": 2 + noise(0.08, memory=0.3),
-    }
-    channels["Vibration"][1_500] += 3
-    channels["Flow"][2_500:2_560] -= 20  # a blockage
-    channels["Pressure"][2_500:2_560] += 0.8
-    channels["Bearing heat"][4_300:4_600] += np.linspace(0, 10, 300)
-    channels["Current"][5_400:5_480] = channels["Current"][5_400]
-    running = (step < 3_300) | (step >= 3_500)
-    columns = {name: (running * values).round(2) for name, values in channels.items()}
-    return {"time": START + step * np.timedelta64(5, "m"), **columns, "Running": 1 * running}
 
 
 def screenshot(folder, chromium):
