@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-nojit fuzz lint bench soak oldest clean
+.PHONY: demo test test-nojit fuzz lint bench fit soak oldest clean
 .PRECIOUS: $(VENV)/with-%
 
 demo: $(VENV)/ready
@@ -27,6 +27,10 @@ lint: $(VENV)/with-test $(VENV)/with-lint
 
 bench: $(VENV)/with-test $(VENV)/with-bench
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# Refits the detector's head on simulated feeds.
+fit: $(VENV)/with-train
+	$(BIN)/python -m training.detector $(ARGS)
 
 soak: $(VENV)/ready
 	$(BIN)/python -m benchmarks.soak

@@ -7,7 +7,8 @@ import numpy as np
 from river import anomaly, preprocessing
 from scipy.signal import lfilter
 
-from online_markov import MarkovDetector
+from online_markov import MarkovDetector, from_bytes
+from online_markov.detect import channel
 from tests import processes
 
 
@@ -48,14 +49,23 @@ def speed():
         print(f"{name:22} {us:5.1f} µs  {took['HalfSpaceTrees'] / us:4.1f}×")
     for count in (2, 10, 50):
         table = np.column_stack([processes.ar(0.8, 5_000, seed) for seed in range(count)])
-        us = microseconds({count: (lambda table=table: MarkovDetector().update_many(table), table.size)})
-        print(f"{count} channels: {us[count]:.1f} µs a channel")
+        together, apart = microseconds(
+            {
+                "together": (lambda table=table: MarkovDetector().update_many(table), table.size),
+                "apart": (lambda table=table: [MarkovDetector().update_many(x) for x in table.T], table.size),
+            }
+        ).values()
+        print(f"{count} channels: {together:.1f} µs a channel, {together / apart:.2f}× the channels alone")
     detector = MarkovDetector()
-    detector.update_many(values)
-    held = sum(array.nbytes for array in vars(detector).values() if isinstance(array, np.ndarray))
+    detector.update_many(values, 60.0 * np.arange(len(values)))
+    (us,) = microseconds(
+        {"save": (lambda: [from_bytes(detector.to_bytes()) for _ in range(50)], 50)}
+    ).values()
+    print(f"saving and loading: {us:.0f} µs, or {us / took['update_many']:.0f} readings")
+    held = channel.CHANNEL.itemsize + channel.READING.itemsize
     theirs = len(pickle.dumps(score_and_learn(peer(), rows)))
     print(
-        f"{held / 1024:.0f} KB in memory, {len(detector.to_bytes()) / 1024:.0f} KB saved; "
+        f"{held / 1024:.0f} KB a channel in memory, {len(detector.to_bytes()) / 1024:.0f} KB saved; "
         f"peer {theirs / 1024:.0f} KB pickled"
     )
 

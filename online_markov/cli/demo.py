@@ -2,20 +2,13 @@
 
 import datetime as dt
 from importlib import resources
-from typing import TYPE_CHECKING
 
 import click
-
-if TYPE_CHECKING:
-    from online_markov.detect.verdict import Verdict
-
-_ODDEST = 3
-_APART = 24  # readings, so that one event does not fill the list
 
 
 @click.command()
 def demo() -> None:
-    """Score a real feed that comes with River, and show what stands out."""
+    """Score a real feed that comes with River, and show its incidents."""
     import numpy as np
 
     from online_markov.cli import running  # noqa: F401 (it says when compiling begins)
@@ -28,33 +21,22 @@ def demo() -> None:
         Log(str(path)) as log,
     ):
         (feed,) = (batch for batch in log if len(batch))
-    verdicts = MarkovDetector("1/30d").update_many(feed.values, feed.times, band=True)
-
-    severity, oddest = -verdicts.p_value, []
-    for _ in range(_ODDEST):
-        oddest.append(peak := int(severity.argmax()))
-        severity[max(peak - _APART, 0) : peak + _APART + 1] = -np.inf
+    verdicts = MarkovDetector().update_many(feed.values, feed.times)
 
     click.echo(
-        f"Water flow in a pipeline, in litres a second: {len(feed):,} hourly readings (River's WaterFlow)."
+        f"Water flow in a pipeline, in litres a second: {len(feed):,} hourly readings (River's WaterFlow).\n"
+        f"Each was judged before it was learned, with the default settings. The first "
+        f"{np.sum(~verdicts.ready)} were a warm-up.\n"
     )
-    click.echo("Each was scored before it was learned, with a budget of one false alarm in 30 days.")
-    for title, rows in (
-        ("The oddest readings, a day or more apart", oddest),
-        ("Alarms", np.flatnonzero(verdicts.alarm).tolist()),
-    ):
-        click.echo(f"\n{title}:" + ("" if len(rows) else " none"))
-        if len(rows):
-            click.echo(
-                f"  {'time (UTC)':16}  {'value':>6}  {'expected':>16}  {'score':>6}  {'p-value':>7}  reason"
-            )
-        for row in rows:
-            click.echo(_line(feed.times[row], feed.values[row], verdicts[row]))
+    click.echo(
+        f"  {'alarm (UTC)':16}  {'flow':>6}  {'expected':>14}  {'farthest':>8}  {'p-value':>7}  reason"
+    )
+    for row in np.flatnonzero(verdicts.alarm).tolist():
+        alarm = verdicts[row]
+        rows = np.flatnonzero(verdicts.incident == alarm.incident)
+        farthest = feed.values[rows[np.abs(feed.values[rows] - alarm.expected).argmax()]]
+        when = dt.datetime.fromtimestamp(feed.times[row], dt.UTC)
+        band = f"{alarm.low:.1f} to {alarm.high:.1f}"
+        numbers = f"{feed.values[row]:6.1f}  {band:>14}  {farthest:8.1f}  {alarm.p_value:7.0e}"
+        click.echo(f"  {when:%Y-%m-%d %H:%M}  {numbers}  {verdicts[int(rows[-1])].reason}")
     click.echo("\nTo score a log of your own: online-markov score FILE")
-
-
-def _line(time: float, value: float, verdict: "Verdict") -> str:
-    when = dt.datetime.fromtimestamp(time, dt.UTC)
-    band = f"{verdict.low:.1f} to {verdict.high:.1f}"
-    numbers = f"{value:6.1f}  {band:>16}  {verdict.score:6.1f}  {verdict.p_value:7.0e}"
-    return f"  {when:%Y-%m-%d %H:%M}  {numbers}  {verdict.reason}".rstrip()

@@ -2,7 +2,7 @@
 
 The bulk of the evidence's law is the feed's own, read from a histogram. Its far tail is not: there, faults
 would outnumber chance and use up the budget. So the evidence that has a p-value of 1e-4 is a constant of the
-head, moved only by the bulk. The logarithm of the p-value runs in straight lines between these knots.
+head, which a quiet feed can lower but nothing can raise. The logarithm of the p-value runs in straight lines between these knots.
 """
 
 import math
@@ -13,13 +13,13 @@ from online_markov._core.jit import Record, inner, layout
 
 SHARES = np.array([0.9, 0.5, 0.1, 1e-2, 1e-3, 1e-4, 1e-5])  # of healthy readings above each knot
 # The knots of a typical feed, which a young model starts from. docs/detector.md says how they were set.
-TYPICAL = np.array([-13.5, -12.0, -9.5, -6.0, -2.0, 1.8, 7.0])
-BULK = 2  # the knot that moves the tail
+TYPICAL = np.array([-13.0, -11.6, -9.0, -5.0, -2.0, 1.8, 6.3])
 OWN = 5  # the first knots, which are the feed's own quantiles
 _NATS = -np.log(SHARES)
-_PULL = 0.7  # of the bulk's departure from the typical, which the tail follows
-_MOST_PULL = 3.0
-_TRUST = 200 + 2 / SHARES[:OWN]  # readings' worth of belief in each typical knot
+_LEADER = 3  # the knot by which a feed counts as quiet; the next is swayed by its faults
+_PULL = 0.8  # of the distance by which that knot lies below the typical, that the tail follows
+_MOST_PULL = 4.5
+_TRUST = 200 + 1 / SHARES[:OWN]  # readings' worth of belief in each typical knot
 _LEAST_GAP = 0.05  # between two knots of the bulk
 _LEAST_TAIL_GAP = 1.0  # between the last of those and the tail
 
@@ -87,7 +87,7 @@ def _refresh(calibration: Record) -> None:
             knots[k] = own + (TYPICAL[k] - own) * _TRUST[k] / (_TRUST[k] + calibration.count)
             k -= 1
         above += histogram[i]
-    pull = max(-_MOST_PULL, min(_MOST_PULL, _PULL * (knots[BULK] - TYPICAL[BULK])))
+    pull = max(min(_PULL * (knots[_LEADER] - TYPICAL[_LEADER]), 0.0), -_MOST_PULL)
     for k in range(OWN, len(SHARES)):
         knots[k] = TYPICAL[k] + pull
     for k in range(OWN - 1, -1, -1):

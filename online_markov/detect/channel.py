@@ -8,15 +8,29 @@ import math
 import numpy as np
 
 from online_markov._core.jit import Record, inner, layout
-from online_markov.detect import band, extremes, guards, head, kinds, quarantine, relations, summaries, tables
-from online_markov.detect.catalogue import LEVEL, OF_JUMP, STEP
+from online_markov.detect import (
+    band,
+    extremes,
+    gross,
+    guards,
+    head,
+    kinds,
+    quarantine,
+    relations,
+    severity,
+    summaries,
+    tables,
+)
+from online_markov.detect.catalogue import LEVEL, STEP
 from online_markov.predictor import calendar, engine, views
 from online_markov.predictor.scales import FIRST, clip
 
 WARM_UP = 128  # readings that a channel must have learned before it may alarm
 _JUNK = 16  # first readings, in which junk cannot be told from the feed
 _NO_EVIDENCE = -20.0
-_EXCESS = 0.05  # of the score for each factor e in a jump, so that scores keep their order past the tables
+# Evidence that is added to the head's for passing an extreme. A network is unreliable far outside what it was
+# fitted on, and on real feeds a new record is more often a fault than on simulated ones.
+_NOVELTY_WEIGHTS = ((extremes.BEYOND_SETTLED, 0.4), (extremes.BEYOND_ALL, 1.0), (extremes.RUN, 1.0))
 _PRESENCE_MEMORY = 32  # rows
 _SPARSE = 0.75  # the share of rows below which a channel is taken to have a pace of its own
 
@@ -27,6 +41,7 @@ CHANNEL = layout(
     tables=tables.TABLES,
     extremes=extremes.EXTREMES,
     quarantine=quarantine.QUARANTINE,
+    excursions=gross.EXCURSIONS,
     member=relations.MEMBER,
     band=band.BAND,
     meter=kinds.METER,
@@ -49,7 +64,7 @@ READING = layout(
     implied="f8",  # the value that they imply
     evidence="f8",
     severity="f8",
-    excess="f8",
+    novelty="f8",
     expected="f8",  # at an alarm, in the terms of the raw reading
     reason="i8",
     transition="f8",  # for a label, `states.transition_code`
@@ -90,8 +105,8 @@ def convert(channel: Record, reading: Record, raw: float, t: float) -> None:
     reading.present = channel.meter.kind != kinds.STATE and not math.isnan(reading.conversion.value)
     reading.y = clip(reading.conversion.value, engine.LIMIT) if reading.present else math.nan
     reading.relation = reading.implied = math.nan
-    reading.evidence = reading.severity = _NO_EVIDENCE
-    reading.excess = reading.transition = 0.0
+    reading.evidence = _NO_EVIDENCE
+    reading.severity = reading.novelty = reading.transition = 0.0
     reading.judged = reading.returning = False
 
 
@@ -123,10 +138,11 @@ def weigh(channel: Record, reading: Record, weights: Record) -> None:
     reading.returning = quarantine.is_return(channel, reading.y)
     if not reading.returning:
         reading.evidence = outputs[head.EVIDENCE]
-        reading.severity = outputs[head.SEVERITY]
-    jump, unit = reading.description.values[OF_JUMP], channel.engine.scales.largest
-    if jump > unit and not reading.returning:
-        reading.excess = _EXCESS * (math.log(jump) - math.log(unit))
+        for k, weight in _NOVELTY_WEIGHTS:
+            reading.evidence += weight * reading.description.novelties[k]
+        if channel.quarantine.stuck > 0 and reading.y == channel.engine.context.last:
+            reading.evidence = max(reading.evidence, channel.quarantine.stuck)  # a stuck run only gets longer
+        severity.measure(channel, reading)
 
 
 @inner
@@ -149,15 +165,13 @@ def absorb(channel: Record, reading: Record, learning: bool, has_others: bool) -
         tables.learn(channel.tables, description)
         if tables.ends_block(channel.tables):
             extremes.close_block(channel.extremes, channel.engine.scales["mean"])
+    if learning and channel.quarantine.age <= 1 and reading.y != channel.engine.context.last:
+        channel.extremes.run = max(channel.extremes.run, channel.engine.context.repeats)
     if learning and channel.learned >= _JUNK:
-        # Until the warm-up is over no quarantine guards the extremes, so they take the clipped reading.
+        # Until the warm-up is over only gross faults are in quarantine, so they take the clipped reading.
         y = reading.y if is_ready(channel) else description.signals[LEVEL]
         extremes.learn(
-            channel.extremes,
-            channel.engine,
-            y,
-            min(description.step, abs(y - channel.engine.context.last)),
-            healthy,
+            channel.extremes, y, min(description.step, abs(y - channel.engine.context.last)), healthy
         )
     if learning:
         channel.learned += 1

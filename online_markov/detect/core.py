@@ -40,7 +40,7 @@ class Core:
         self.period = period
         self.names: dict[Hashable, int] = {}
         self.codes: dict[int, dict[Hashable, int]] = {}  # of the labels in each channel of states
-        self.detector = _new_detector().copy()
+        self.detector = _joined(_new_detector())
         self.channels = np.zeros(0, channel.CHANNEL)
         self.labels = np.zeros(0, states.STATES)
         self.lessons = np.zeros(0, lessons.LESSON)
@@ -170,7 +170,7 @@ class Core:
             restart.begin(self.detector[0].restart)
 
     def _start_afresh(self, index: int, kind: int) -> None:
-        fresh = _new_channel(self.period).copy()
+        fresh = _joined(_new_channel(self.period))
         for name in ("guard", "readings", "missing"):
             fresh[name] = self.channels[name][index]
         fresh["meter"]["declared"] = kind
@@ -222,7 +222,7 @@ def replay(table: np.ndarray, times: np.ndarray, period: Period, kind: int) -> C
 
 
 def _joined(*parts: np.ndarray) -> np.ndarray:
-    """Arrays of one kind of record, end to end. Bytes are copied, since numpy would go field by field."""
+    """A copy of arrays of records, end to end. Bytes are copied, since numpy would go field by field."""
     return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
 
 

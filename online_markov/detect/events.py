@@ -6,16 +6,23 @@ An event becomes an incident once the user's settings let it raise an alarm.
 import math
 
 from online_markov._core.jit import Record, inner, layout
-from online_markov.detect import band, catalogue, guards, head, lessons, reasons
+from online_markov.detect import band, catalogue, extremes, guards, head, lessons, reasons
 from online_markov.detect.reasons import FITTED_REASONS
 
 _ONSET = 3  # first readings, at which a level shift cannot be told from a spike
-_HELD = 8  # readings that must stay where a jump went, for it to be a level shift
+_HELD = 6  # readings that must stay where a jump went, for it to be a level shift
 _REVISION = 1.3  # times the votes of the present reason that another needs in order to replace it
 _STUCK_RUN = 12  # equal readings
+_SHORTEST_STUCK = 16  # equal readings before "stuck" alarms, since loggers often hold a value for a few
 _RARE_RUN = 0.01  # the tail probability below which such a run is a stuck sensor
 _LARGEST_KEPT = 0.97  # of the largest miss, at each reading
+_NEW_MISSES = 8.0  # typical misses that a jump must exceed to be a fault of its own
 _SETTLING = 6  # readings after an alarm in which a larger jump is still part of it
+_LEAP = 0.8  # the head's input for a step a tenth larger than the largest healthy one
+_HOME = 0.25  # of a jump, within which a reading is back where the feed was
+_UNDONE = 0.35  # of a jump, within which a reverse one undoes it
+_LONGEST_SHIFT = 20_000  # readings, after which a jump back is no longer taken for a recovery
+_ECHO = 128  # readings after an incident in which a like one may be the same, flaring up again
 _ON_TIME = 0.02  # of the interval between two events, within which a third is on their schedule
 _SHORTEST_SCHEDULE = 32  # readings
 
@@ -34,6 +41,10 @@ EVENT = layout(
     active="?",
     reported="?",
     jumped="?",  # it began with a jump
+    leapt="?",  # by a larger step than any healthy one, which no time of day would make usual
+    returned="?",  # and that jump has been undone
+    echo="?",  # it came with no jump, soon after an incident on its channel
+    recovery="?",  # it undoes the level shift of the event before
     ruled="?",  # a rule or a lesson began it, and gave its reason
     scheduled="?",  # it is like the event before, and as far from it as that was from its own
 )
@@ -46,10 +57,13 @@ def begin(event: Record, channel: Record, reading: Record, index: int, position:
     earlier_jump = event.jump if index == likeness.channel else 0.0
     interval = position - event.start
     is_on_time = interval > _SHORTEST_SCHEDULE and abs(interval - event.interval) <= _ON_TIME * interval
+    was_displaced = event.jumped and not event.returned and event.displaced >= _HELD
+    is_soon = event.reported and index == likeness.channel and interval - likeness.length < _ECHO
     event.start = position
     event.interval = interval if earlier_jump else 0
     event.active = True
-    event.reported = event.jumped = event.scheduled = False
+    event.reported = event.jumped = event.leapt = event.returned = event.scheduled = False
+    event.recovery = event.echo = False
     event.ruled = ruled != reasons.NO_REASON
     event.age = event.calm = event.displaced = likeness.length = 0
     event.jump = event.largest = likeness.sign = likeness.jump = 0.0
@@ -62,10 +76,14 @@ def begin(event: Record, channel: Record, reading: Record, index: int, position:
     if not reading.present:
         return
     event.jumped = band.has_jumped(channel, reading)
+    event.leapt = reading.description.novelties[extremes.STEP] > _LEAP
     if not event.ruled:
         likeness.reason = _first_reason(channel, reading, event.jumped)
     band.before_fault(channel, reading, likeness.reason, event.before)
     event.jump = reading.y - event.before.expected
+    event.echo = is_soon and not event.jumped
+    event.recovery = was_displaced and interval < _LONGEST_SHIFT and _undoes(event.jump, earlier_jump)
+    event.returned = event.recovery
     likeness.sign = math.copysign(1.0, event.jump)
     event.scheduled = (
         is_on_time and not event.ruled and earlier_jump != 0 and 0.5 < event.jump / earlier_jump < 1.5
@@ -78,6 +96,7 @@ def follow(event: Record, channel: Record, reading: Record, is_notable: bool) ->
     likeness, values = event.likeness, reading.description.values
     event.largest = max(event.largest * _LARGEST_KEPT, abs(reading.y - reading.frame.predicted))
     is_displaced = event.jump != 0 and (reading.y - event.before.expected) / event.jump > 0.5
+    event.returned |= event.age > 0 and _is_way_back(event, channel, reading)
     event.displaced += is_displaced and event.age < 2 * _HELD
     if is_notable:
         for k in range(FITTED_REASONS):
@@ -99,8 +118,10 @@ def is_new(event: Record, channel: Record, reading: Record, index: int) -> bool:
     if index != event.likeness.channel:
         return band.has_jumped(channel, reading) and event.calm >= _SETTLING
     miss = abs(reading.y - reading.frame.predicted)
-    is_large = miss > 2 * event.largest and miss > 8 * channel.engine.context.steady_error
-    is_way_back = abs(reading.y - event.before.expected) < 0.5 * miss
+    is_large = miss > 2 * event.largest and miss > _NEW_MISSES * max(
+        channel.engine.context.steady_error, channel.engine.scales.error
+    )
+    is_way_back = abs(reading.y - event.before.expected) < 0.5 * miss or _is_way_back(event, channel, reading)
     came_unstuck = event.likeness.reason in (reasons.STUCK, reasons.QUIETER) and event.calm < _SETTLING
     return is_large and not is_way_back and not came_unstuck and event.likeness.reason != reasons.BEYOND_LIMIT
 
@@ -109,7 +130,9 @@ def is_new(event: Record, channel: Record, reading: Record, index: int) -> bool:
 def matters(event: Record, channel: Record, reading: Record) -> bool:
     """Whether the channel's settings let an event raise an alarm, judged at one of its odd readings."""
     guard, reason = channel.guard, event.likeness.reason
-    if event.scheduled and event.age < event.interval // 2:
+    if event.recovery or (event.scheduled and event.age < event.interval // 2):
+        return False
+    if reason == reasons.STUCK and 0 < reading.description.values[catalogue.OF_RUN] < _SHORTEST_STUCK:
         return False
     is_unfiltered = guard.direction == 0 and guard.min_deviation == 0
     if is_unfiltered or not reading.present or reason in (reasons.STUCK, reasons.QUIETER):
@@ -120,6 +143,17 @@ def matters(event: Record, channel: Record, reading: Record) -> bool:
     if event.age > 1 and abs(deviation) < max(event.before.high - event.before.low, 0.25 * abs(event.jump)):
         return False  # the way back from a silenced departure
     return guards.is_wanted(guard, deviation)
+
+
+@inner
+def _is_way_back(event: Record, channel: Record, reading: Record) -> bool:
+    is_home = abs(reading.y - event.before.expected) < _HOME * abs(event.jump)
+    return is_home or (not event.returned and _undoes(reading.y - channel.engine.context.last, event.jump))
+
+
+@inner
+def _undoes(change: float, jump: float) -> bool:
+    return abs(change + jump) < _UNDONE * abs(jump)
 
 
 @inner
@@ -138,8 +172,8 @@ def _vote(event: Record, reading: Record) -> None:
     highest, total = outputs[head.FIRST_REASON + reading.reason - 1], 0.0
     for k in range(FITTED_REASONS):
         total += math.exp(outputs[head.FIRST_REASON + k] - highest)
-    is_held = event.displaced >= _HELD and event.displaced >= min(event.age, 2 * _HELD) - 2
-    is_back = event.jumped and abs(reading.y - event.before.expected) < 0.25 * abs(event.jump)
+    is_held = event.displaced >= _HELD and event.displaced >= min(event.age, 2 * _HELD) - 1
+    is_back = event.jumped and abs(reading.y - event.before.expected) < _HOME * abs(event.jump)
     weight = 0.2 if event.age < _ONSET or is_back else 1.0
     best = 0
     for k in range(FITTED_REASONS):
@@ -151,10 +185,20 @@ def _vote(event: Record, reading: Record) -> None:
         votes[reason - 1] = votes[best] + 1
     elif reason == reasons.STUCK and likeness.reason != reasons.STUCK:
         reason = likeness.reason
-    elif event.jumped and reason in (reasons.SPIKE, reasons.LEVEL_SHIFT, reasons.DRIFT):
+    elif reason == reasons.SPIKE or (event.jumped and _may_be_shift(event, reason, is_held)):
         reason = reasons.LEVEL_SHIFT if is_held or likeness.reason == reasons.LEVEL_SHIFT else reasons.SPIKE
     if event.age >= _ONSET:
         likeness.reason = reason
+
+
+@inner
+def _may_be_shift(event: Record, reason: int, is_held: bool) -> bool:
+    """Whether the head's reason for an event that began with a jump gives way to how long the jump lasted."""
+    if reason == reasons.OUT_OF_SEASON:
+        return event.leapt
+    if reason in (reasons.NOISIER, reasons.QUIETER):
+        return is_held and not event.returned
+    return reason != reasons.BROKEN_RELATION
 
 
 @inner

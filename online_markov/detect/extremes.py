@@ -12,7 +12,18 @@ from online_markov._core.jit import Record, inner, layout
 from online_markov.predictor.context import LIMIT
 from online_markov.predictor.scales import clip
 
-INPUTS = 8  # of the head
+# The head's inputs.
+(
+    BEYOND_SETTLED,  # the margin outside the range of healthy readings, as that stood a few hundred ago
+    BEYOND_HEALTHY,
+    BEYOND_ALL,
+    STEP,  # the excess over the largest healthy step
+    STEP_OF_ALL,
+    RUN,
+    TAIL,  # how far the feed has reached on this side
+    REACH,  # how much of that this reading goes
+) = range(8)
+INPUTS = REACH + 1
 _KEPT = (
     0.996  # of each extreme's distance from the usual, at the end of a block: a half-life of 44,000 readings
 )
@@ -44,26 +55,24 @@ def describe(extremes: Record, engine: Record, y: float, step: float, run: float
     healthy, scales = extremes.healthy, engine.scales
     above = max(healthy.high - scales["mean"], 0.0) + scales.spread
     below = max(scales["mean"] - healthy.low, 0.0) + scales.spread
-    inputs[0] = _margin(extremes.settled, y, scales.spread)
-    inputs[1] = _margin(healthy, y, scales.spread)
-    inputs[2] = _margin(extremes.ever, y, scales.spread)
-    inputs[3] = _excess(step, healthy.step + 0.1 * scales.step)
-    inputs[4] = _excess(step, extremes.ever.step + 0.1 * scales.step)
-    inputs[5] = _excess(run, extremes.run + 3)
-    inputs[6] = 0.5 * clip(
+    inputs[BEYOND_SETTLED] = _margin(extremes.settled, y, scales.spread)
+    inputs[BEYOND_HEALTHY] = _margin(healthy, y, scales.spread)
+    inputs[BEYOND_ALL] = _margin(extremes.ever, y, scales.spread)
+    inputs[STEP] = _excess(step, healthy.step + 0.1 * scales.step)
+    inputs[STEP_OF_ALL] = _excess(step, extremes.ever.step + 0.1 * scales.step)
+    inputs[RUN] = _excess(run, extremes.run + 3)
+    inputs[TAIL] = 0.5 * clip(
         math.log((above if y > scales["mean"] else below) / (4 * scales.spread)), _LARGEST_INPUT
     )
-    inputs[7] = _excess(abs(y - scales["mean"]), above if y > scales["mean"] else below)
+    inputs[REACH] = _excess(abs(y - scales["mean"]), above if y > scales["mean"] else below)
 
 
 @inner
-def learn(extremes: Record, engine: Record, y: float, step: float, is_healthy: bool) -> None:
-    """Take in a reading and its absolute step, before the predictor does."""
-    healthy, ever, now = extremes.healthy, extremes.ever, engine.context
+def learn(extremes: Record, y: float, step: float, is_healthy: bool) -> None:
+    """Take in a reading and its absolute step."""
+    healthy, ever = extremes.healthy, extremes.ever
     if is_healthy:
         _widen(healthy, y, step)
-        if y != now.last:
-            extremes.run = max(extremes.run, now.repeats)
     width = healthy.high - healthy.low
     if width > 0:
         y = min(max(y, healthy.low - _MOST_GROWTH * width), healthy.high + _MOST_GROWTH * width)

@@ -81,7 +81,7 @@ class AlarmFilter(base.AnomalyFilter, Saved):
         )
         reading = x
         for transformer in transformers:
-            if not is_withheld:
+            if not is_withheld and hasattr(transformer, "learn_one"):  # some transformers learn nothing
                 transformer.learn_one(reading)
             reading = transformer.transform_one(reading)
         if is_withheld:

@@ -66,7 +66,7 @@ def advance(channel: Record, reading: Record, is_ready: bool) -> None:
     guard.absent = 0
     guard.clearing = _CLEAR if is_beyond(guard, reading) else max(guard.clearing - 1, 0)
     if guard.anchor_spread > 0:
-        distance = abs(_slow_level(channel) - guard.anchor)
+        distance = abs(channel.memory.means[catalogue.LEVEL_256] - guard.anchor)
         guard.farthest = max(guard.farthest, distance)
         if distance < _HOME * guard.farthest or _has_arrived(channel):
             guard.anchor_spread = 0.0
@@ -85,10 +85,5 @@ def note_silenced(channel: Record, origin: float) -> None:
 @inner
 def _has_arrived(channel: Record) -> bool:
     guard = channel.guard
-    deviation = _slow_level(channel) - guard.anchor
+    deviation = channel.memory.means[catalogue.LEVEL_16] - guard.anchor
     return 0 < _BEYOND_USUAL * guard.anchor_spread < abs(deviation) and is_wanted(guard, deviation)
-
-
-@inner
-def _slow_level(channel: Record) -> float:
-    return channel.memory.means[catalogue.LEVEL_256]

@@ -8,7 +8,7 @@ from importlib import resources
 
 import numpy as np
 
-from online_markov._core.jit import Record, inner, layout
+from online_markov._core.jit import Record, inner, layout, vectorised
 from online_markov.detect import catalogue, extremes, summaries, tables
 from online_markov.detect.reasons import FITTED_REASONS
 
@@ -21,11 +21,11 @@ SECOND_WIDTH = 16
 EVIDENCE, SEVERITY, FIRST_REASON = range(3)
 OUTPUTS = FIRST_REASON + FITTED_REASONS
 
-# The last row of each layer is its bias.
+# A layer has a row for each of its units, whose last entry is the bias.
 WEIGHTS = layout(
-    first=("f4", (INPUTS + 1, FIRST_WIDTH)),
-    second=("f4", (FIRST_WIDTH + 1, SECOND_WIDTH)),
-    last=("f4", (SECOND_WIDTH + 1, OUTPUTS)),
+    first=("f4", (FIRST_WIDTH, INPUTS + 1)),
+    second=("f4", (SECOND_WIDTH, FIRST_WIDTH + 1)),
+    last=("f4", (OUTPUTS, SECOND_WIDTH + 1)),
 )
 ACTIVATIONS = layout(
     inputs=("f4", INPUTS),
@@ -51,17 +51,14 @@ def evaluate(weights: Record, activations: Record) -> None:
     _layer(weights.last, activations.second, activations.outputs, np.float32(-np.inf))
 
 
-@inner
+@vectorised
 def _layer(weights: np.ndarray, inputs: np.ndarray, outputs: np.ndarray, least: np.float32) -> None:
     """One dense layer. With `least` at 0 its units are rectified."""
-    count, width = len(inputs), len(outputs)
-    for j in range(width):
-        outputs[j] = weights[count, j]
-    for i in range(0, count, 4):  # four inputs a pass, so that each sum goes to memory a quarter as often
-        a, b, c, d = inputs[i], inputs[i + 1], inputs[i + 2], inputs[i + 3]
-        for j in range(width):
-            outputs[j] += (a * weights[i, j] + b * weights[i + 1, j]) + (
-                c * weights[i + 2, j] + d * weights[i + 3, j]
-            )
-    for j in range(width):
-        outputs[j] = max(outputs[j], least)
+    count = len(inputs)
+    for j in range(0, len(outputs), 2):  # two units a pass, so that each input is loaded half as often
+        one = other = np.float32(0.0)
+        for i in range(count):
+            one += weights[j, i] * inputs[i]
+            other += weights[j + 1, i] * inputs[i]
+        outputs[j] = max(one + weights[j, count], least)
+        outputs[j + 1] = max(other + weights[j + 1, count], least)

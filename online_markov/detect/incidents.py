@@ -6,11 +6,14 @@ from online_markov._core.jit import Record, inner, layout
 from online_markov.detect import channel, events, guards, lessons, reasons
 
 KEPT = 32  # latest incidents remembered
-_CALM = 32  # ordinary readings in a row that end an event
+_CALM = 24  # ordinary readings in a row that end an event
 _CALM_SHARE = 0.05  # of the readings between two false alarms, if that is fewer
-_NOTABLE_TIMES = 20.0  # the false-alarm rate, but at most
-_NOTABLE = 2e-3  # this p-value, keeps an event open
+_NOTABLE_TIMES = 6.0  # the false-alarm rate, but at most
+_NOTABLE = 1e-3  # this p-value, keeps an event open
+_FRESH = 24  # readings; channels that go wrong within these of each other are one incident
+_FEW = 2  # channels; an incident in more is the machine's, and takes in any others that follow
 WHOLE_FEED = 1.0  # the size of a silence in which no channel reports
+_ECHO_SHARE = 0.1  # of the false-alarm rate: the p-value at which an echo of an incident is one itself
 _RECOVERED = 48  # readings without evidence in an event's own channel, after which another's fault is new
 
 INCIDENT = layout(
@@ -25,7 +28,15 @@ INCIDENT = layout(
 )
 LOG = layout(event=events.EVENT, ring=(INCIDENT, KEPT), count="i8", own_calm="i8")
 # What one row gives to `watch`.
-ROW = layout(position="i8", time="f8", rate="f8", p_value="f8", score="f8", oddest="i8")
+ROW = layout(
+    position="i8",
+    time="f8",
+    rate="f8",
+    p_value="f8",
+    score="f8",
+    oddest="i8",
+    bar="f8",  # in an odd row, the evidence at which one channel would have made it odd by itself
+)
 
 
 @inner
@@ -36,8 +47,11 @@ def watch(log: Record, channels: Record, readings: Record, taught: Record, row: 
     is_notable = row.p_value <= max(row.rate, min(_NOTABLE_TIMES * row.rate, _NOTABLE))
     is_forced = _begin_by_rule(event, channels, readings, row)
     is_known_fault = _recurring(event, channels, readings, taught, row)
-    if is_odd and not is_forced and not is_known_fault and _is_another(log, channels, readings, row.oddest):
-        events.begin(event, channels[row.oddest], readings[row.oddest], row.oddest, row.position, 0)
+    if is_odd and not is_forced and not is_known_fault:
+        is_another = _is_another(log, channels, readings, row.oddest)
+        index = row.oddest if is_another else _unrelated_fault(event, channels, readings, row)
+        if index >= 0:
+            events.begin(event, channels[index], readings[index], index, row.position, reasons.NO_REASON)
     if not event.active:
         return False
 
@@ -52,13 +66,16 @@ def watch(log: Record, channels: Record, readings: Record, taught: Record, row: 
     log.own_calm = 0 if (is_own and is_notable) or event.start == row.position else log.own_calm + 1
     alarm = not event.reported and (is_forced or is_known_fault or (is_odd and is_own))
     if alarm and not (is_known_fault or event.likeness.reason == reasons.BEYOND_LIMIT):
-        is_wanted = is_forced or events.matters(event, own, reading)
+        is_faint = event.echo and row.p_value > _ECHO_SHARE * row.rate
+        is_wanted = is_forced or (events.matters(event, own, reading) and not is_faint)
         alarm = is_wanted and not lessons.is_normal(taught, event.likeness)
     if alarm:
         open_incident(log, row)
     if event.reported:
         _update_incident(log, row, is_odd or is_held or alarm)
-    event.calm = 0 if is_notable or is_held or alarm else event.calm + 1
+    # A channel with a slow pace of its own has not calmed down just because it is not yet due.
+    is_waiting = math.isnan(reading.conversion.raw) and own.guard.absent <= own.guard.usual_absence
+    event.calm = 0 if is_notable or is_held or alarm else event.calm + (not is_waiting)
     event.active = event.calm < min(_CALM, _CALM_SHARE / row.rate)
     return alarm
 
@@ -134,6 +151,19 @@ def _is_another(log: Record, channels: Record, readings: Record, oddest: int) ->
     if event.likeness.reason == reasons.SILENT:
         return True
     return log.own_calm >= (_RECOVERED if event.reported else 1) and event.calm > 0
+
+
+@inner
+def _unrelated_fault(event: Record, channels: Record, readings: Record, row: Record) -> int:
+    """A channel that goes wrong by itself during an incident that has stayed within a few others, or -1."""
+    found, involved = -1, 0
+    for i in range(len(channels)):
+        age = channels[i].quarantine.age
+        involved += age > _FRESH
+        is_own_fault = readings[i].present and readings[i].reason != reasons.BROKEN_RELATION
+        if age <= _FRESH and i != event.likeness.channel and is_own_fault and readings[i].evidence >= row.bar:
+            found = i
+    return found if row.position - event.start > _FRESH and involved <= _FEW else -1
 
 
 @inner

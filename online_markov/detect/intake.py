@@ -61,7 +61,9 @@ def make_batch(core: Core, settings: Settings, values: Any, t: Any, band: bool) 
 
 def run_rows(core: Core, settings: Settings, batch: Batch, rows: np.ndarray, mode: int) -> None:
     """Put some rows of a batch through the step, which leaves their verdicts in the batch."""
-    if batch.table is not None and len(core.names) == 1:
+    if batch.table is not None and len(core.names) <= 1:
+        if not core.names:
+            _add_channels(core, settings, batch.columns)
         batch.explanations.update(core.run(batch.table, batch.times, rows, batch.records, mode, batch.band))
         return
     columns = {_sole_channel(core): batch.columns[None]} if None in batch.columns else batch.columns

@@ -3,7 +3,7 @@
 import numpy as np
 
 from online_markov._core.jit import Record, inner
-from online_markov.detect import channel, relations
+from online_markov.detect import channel, quarantine, relations
 
 _LEAST_WORK = relations.TERMS * (relations.TERMS + 1)
 _HELD_OUT = 64  # readings of a quarantine, after which a new relation starts to be learned
@@ -32,13 +32,21 @@ def weigh(
 @inner
 def absorb(channels: Record, readings: Record, inverse: np.ndarray, work: np.ndarray, learning: bool) -> None:
     """Move on past the row that `weigh` has seen."""
-    present, longest = 0, 0
+    is_complete = not relations.has_lost_channel(channels, readings)
+    present = longest = returned = 0
     for i in range(len(channels)):
         channel.absorb(channels[i], readings[i], learning, len(channels) > 1)
         present += readings[i].present
         longest = max(longest, channels[i].quarantine.age)
-    if learning and present and len(channels) > 1:
+        returned += readings[i].present and channels[i].memory.since_return == 2
+    if len(channels) == 1:
+        return
+    for i in range(len(channels) if returned else 0):
+        quarantine.forget_relation(channels[i])  # one channel's excursion showed in the residuals of all
+    if learning and present and is_complete:
         relations.learn(channels, inverse, work, _weight(longest))
+    elif learning:
+        relations.drop_silent(channels, inverse)
 
 
 @inner

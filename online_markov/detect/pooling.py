@@ -1,23 +1,26 @@
-"""From the channels of a row to one piece of evidence, and to one score."""
+"""From the channels of a row to one piece of evidence."""
 
 import math
 
-from online_markov._core.jit import Record, inner, layout
+from online_markov._core.jit import Record, inner
+from online_markov.detect.severity import softplus
 
-_OFFSET = 6.0  # evidence below minus this counts for next to nothing in a sum
+_OFFSET = 9.0  # evidence below minus this counts for next to nothing in a sum
 # Evidence for each factor e in the number of channels. The highest of n independent ones is about this much
 # times log(n) higher by chance. A fault that shows in all of them gets it back, and so do n copies of one.
-_BREADTH = 1.7
-_SCORE_OFFSET = 4.0
-_SCORE_MEMORY = 8.0  # readings
-
-SMOOTHING = layout(recent="f8")
+_BREADTH = 2.4
 
 
 @inner
 def share_of(evidence: float) -> float:
     """A judged reading's part in the evidence of its row."""
-    return _softplus(evidence + _OFFSET)
+    return softplus(evidence + _OFFSET)
+
+
+@inner
+def handicap(channels: int) -> float:
+    """The evidence that a lone channel loses by being one of so many."""
+    return _BREADTH * math.log(channels)
 
 
 @inner
@@ -36,20 +39,4 @@ def pool(readings: Record) -> tuple[int, float]:
         if readings[i].judged:
             total += share_of(readings[i].evidence)
     breadth = total / share_of(readings[oddest].evidence)
-    return oddest, readings[oddest].evidence + _BREADTH * math.log(breadth / count)
-
-
-@inner
-def score(smoothing: Record, readings: Record) -> tuple[float, float]:
-    """The score of a row that has a judged reading, and what `smoothing.recent` becomes after it."""
-    total = 0.0
-    for reading in readings:
-        if reading.judged:
-            total += _softplus(reading.severity + _SCORE_OFFSET) + reading.excess
-    recent = smoothing.recent + (total - smoothing.recent) / _SCORE_MEMORY
-    return recent, recent
-
-
-@inner
-def _softplus(x: float) -> float:
-    return x if x > 30 else math.log1p(math.exp(max(x, -30.0)))
+    return oddest, readings[oddest].evidence + _BREADTH * math.log(breadth) - handicap(count)

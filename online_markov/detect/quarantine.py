@@ -18,6 +18,8 @@ from online_markov.detect import extremes, tables
 from online_markov.predictor.scales import FIRST, SCALES, clip
 
 START = 0.0  # evidence at which a quarantine starts: about that of an alarm at the default rate
+_FIRST_GUARDED = 64  # readings, from which a warm-up has a range to guard
+_GROSS_MARGIN = 2.3  # as the head's input gives it: about three times that range beyond it
 _KEEP = -3.0  # evidence that keeps it going
 _CALM = 16  # readings below that which end it
 _PREDICTOR_LEARNS = 12  # its first readings, so that the predictor, which is robust, still finds pulses
@@ -30,6 +32,7 @@ _NEAR = 0.25  # of the excursion's farthest point
 _GROSS = 4.0  # usual distances, beyond which a departure is an excursion or a new level
 _NEW_SCALE = 2.0  # the ratio of steps beyond which a new regime has a scale of its own
 _LONG_RUN = 12  # equal readings
+_RECORD_RUN = math.log(2)  # the head's input for a run as long as the longest healthy one
 _EXTREME = np.float32(2e-3)  # the tail probability below which a summary is part of the fault
 
 REGIME = layout(scales=SCALES, means=("f8", c.MEAN_COUNT))
@@ -40,6 +43,7 @@ QUARANTINE = layout(
     peak_class=("u1", c.COUNT),
     age="i8",  # readings in this quarantine; 0 outside one
     calm="i8",
+    stuck="f8",  # the highest evidence in a run that is longer than any healthy one; 0 outside one
     origin="f8",  # the level that was expected as it began
     home="f8",  # where a return is looked for: the origin, or where a reverse jump landed
     jump="f8",  # its first reading, less the origin
@@ -56,12 +60,16 @@ QUARANTINE = layout(
 def follow(channel: Record, reading: Record, ready: bool, may_adopt: bool) -> None:
     """Start, continue or end a quarantine at a judged reading, before the channel moves past it."""
     state, evidence = channel.quarantine, reading.evidence
+    if not ready:  # the head is not fitted for so young a model, but a gross fault must not become normal
+        is_gross = reading.description.novelties[extremes.BEYOND_HEALTHY] > _GROSS_MARGIN
+        has_range = channel.learned >= _FIRST_GUARDED and channel.engine.scales.moves >= _FIRST_GUARDED // 2
+        evidence = START if is_gross and has_range else -math.inf
     if reading.returning:
         _return_to_former(channel, reading)
     state.settling = max(state.settling - 1, 0)
     state.former_left = max(state.former_left - 1, 0)
     if state.age == 0:
-        if not (evidence >= START and ready and state.settling == 0):
+        if not (evidence >= START and state.settling == 0):
             return
         begin(channel, reading.frame.predicted)
         state.jump = reading.y - reading.frame.predicted
@@ -70,11 +78,15 @@ def follow(channel: Record, reading: Record, ready: bool, may_adopt: bool) -> No
     _note_peaks(channel, reading)
     _look_for_return(channel, reading)
 
-    stuck = reading.description.values[c.OF_RUN] > _LONG_RUN and reading.ranking.marginal[c.OF_RUN] < _EXTREME
+    is_run = (
+        reading.description.values[c.OF_RUN] > _LONG_RUN and reading.ranking.marginal[c.OF_RUN] < _EXTREME
+    )
+    is_stuck = is_run and reading.description.novelties[extremes.RUN] > _RECORD_RUN
+    state.stuck = max(state.stuck, evidence) if is_stuck else 0.0
     due = state.age >= min(_SOONEST_ADOPTION + channel.tables.age // 16, _LATEST_ADOPTION)
     if state.calm >= _CALM:
         _end(channel, may_adopt)
-    elif due and may_adopt and not stuck:  # a sensor that is stuck has no regime to adopt
+    elif due and may_adopt and not is_stuck:  # a sensor that is stuck has no regime to adopt
         _end(channel, may_adopt)
         _adopt(channel, reading)
 
@@ -91,6 +103,14 @@ def begin(channel: Record, level: float) -> None:
     state.origin = state.home = level
     state.jump = state.farthest = 0.0
     state.calm = state.back = 0
+
+
+@inner
+def forget_relation(channel: Record) -> None:
+    """Put back the means of a channel's residuals, as they were before its quarantine."""
+    for k in (c.RELATION_8, c.RELATION_64, c.RELATION_SIZE_16):
+        if channel.quarantine.age > 0:
+            channel.memory.means[k] = channel.quarantine.before.means[k]
 
 
 @inner
@@ -133,6 +153,8 @@ def _look_for_return(channel: Record, reading: Record) -> None:
     came_unstuck = now.repeats > _LONG_RUN and reading.y != now.last
     if state.back >= _BACK or came_unstuck:
         _restore_means(channel, reading, state.before.means, level - state.origin, state.age)
+        if state.age > 2 * _PREDICTOR_LEARNS:  # it was no pulse, so its first readings were no lesson either
+            channel.engine.scales = state.before.scales
         state.origin = state.home = level
         state.jump = state.farthest = 0.0
         state.back = 0
@@ -153,6 +175,7 @@ def _restore_means(channel: Record, reading: Record, saved: np.ndarray, moved: f
 def _end(channel: Record, learning: bool) -> None:
     state = channel.quarantine
     state.age = 0
+    state.stuck = 0.0
     for k in range(c.COUNT):
         if learning and state.peak[k] > 0:
             tables.count(channel.tables, k, np.float64(state.peak[k]), state.peak_class[k], 1.0)
@@ -189,7 +212,7 @@ def _adopt(channel: Record, reading: Record) -> None:
     for k in range(c.MEAN_COUNT):
         if c.MEAN_SIGNAL[k] == c.LEVEL:
             means[k] = level if shift else means[k]
-        elif k != c.ROOT_STEP_12:
+        elif c.MEAN_SIGNAL[k] != c.ROOT_STEP:
             means[k] = state.before.means[k] * (factor if c.MEAN_HAS_UNITS[k] else 1.0)
     channel.memory.since_return = 1
 

@@ -23,6 +23,7 @@ _LAG_PRIOR = 1.0  # a firmer ridge for earlier spans, most of which explain noth
 _SETTLE = 32  # readings of a channel before its level and spread are trusted
 _FARTHEST = 1e3  # spreads from its anchor at which a level is clipped
 _OUTGROWN = 100.0  # the ratio of spreads at which a channel's relations are learned afresh
+_LOST = 256  # rows overdue, after which the relations are learned without a channel
 _LEAST_RESIDUAL = 0.01  # spreads; an exact relation is not broken by a change of rounding
 _MOST_LEVERAGE = 16.0  # times the usual one, beyond which a row's weight is cut
 
@@ -52,10 +53,11 @@ def measure(channels: Record, readings: Record, inverse: np.ndarray, work: np.nd
     for i in range(len(channels)):
         _fill_terms(channels[i], readings[i], terms[TERMS * i : TERMS * (i + 1)])
     terms[size - 1] = 1.0
+    is_complete = not has_lost_channel(channels, readings)
     leverage = least_squares.project(inverse, terms, 1.0, pulls)
     for i in range(len(channels)):
         member, reading = channels[i].member, readings[i]
-        if member.count > _SETTLE + size and reading.present:
+        if member.count > _SETTLE + size and reading.present and is_complete:
             residual, variance, own_leverage = _eliminate(inverse, pulls, TERMS * i, work[2])
             # The others' own novelty widens the prediction, so that a fault in one is not blamed on all.
             variance *= (1 + max(leverage - own_leverage, 0.0)) / (min(member.count, MEMORY) - size / 2)
@@ -72,7 +74,7 @@ def learn(channels: Record, inverse: np.ndarray, work: np.ndarray, weight: float
     leverage = _dot(terms[:size], pulls)
     if not 0 < leverage < least_squares.BROKEN_LEVERAGE:
         for i in range(size):
-            _forget(inverse, i)
+            _reset(inverse, i)
         for i in range(len(channels)):
             channels[i].member.count = 0
         return
@@ -88,7 +90,32 @@ def learn(channels: Record, inverse: np.ndarray, work: np.ndarray, weight: float
 
 
 @inner
-def forget_channel(member: Record, inverse: np.ndarray, first: int) -> None:
+def has_lost_channel(channels: Record, readings: Record) -> bool:
+    """Whether a channel in the regression is overdue, so that its last value can no longer stand in for it."""
+    count = 0
+    for i in range(len(channels)):
+        count += channels[i].member.count > 0 and _is_overdue(channels[i]) and not readings[i].present
+    return count > 0
+
+
+@inner
+def drop_silent(channels: Record, inverse: np.ndarray) -> None:
+    """Go on without the channels that have been missing for long."""
+    for i in range(len(channels)):
+        if (
+            channels[i].member.count > 0
+            and channels[i].guard.absent > _LOST + channels[i].guard.usual_absence
+        ):
+            _forget_channel(channels[i].member, inverse, TERMS * i)
+
+
+@inner
+def _is_overdue(channel: Record) -> bool:
+    return channel.guard.absent >= 1.5 * channel.guard.usual_absence
+
+
+@inner
+def _forget_channel(member: Record, inverse: np.ndarray, first: int) -> None:
     """Start afresh on the channel whose entries begin at `first`."""
     member.count = 0
     for i in range(first, min(first + TERMS, len(inverse))):
@@ -142,9 +169,9 @@ def _review(channel: Record, inverse: np.ndarray, first: int) -> None:
     member, scales = channel.member, channel.engine.scales
     alike = member.unit / _OUTGROWN < scales.spread < member.unit * _OUTGROWN
     near = abs(scales["mean"] - member.anchor) < 0.3 * _FARTHEST * member.unit
-    settled = scales.count >= _SETTLE and scales.moves >= FIRST
+    settled = scales.count >= _SETTLE and scales.moves >= FIRST and channel.guard.absent == 0
     if not (member.count > 0 and alike and near):
-        forget_channel(member, inverse, first)
+        _forget_channel(member, inverse, first)
         member.anchor = scales["mean"]
         member.unit = scales.spread
         member.count = int(settled)
@@ -164,6 +191,17 @@ def _prior(i: int, size: int) -> float:
 
 @inner
 def _forget(inverse: np.ndarray, i: int) -> None:
+    """Take an entry out of the regression. Its Schur complement is the inverse for the other entries alone."""
+    if inverse[i, i] > 0:
+        for row in range(len(inverse)):
+            ratio = inverse[row, i] / inverse[i, i]
+            for column in range(len(inverse) if row != i and ratio != 0 else 0):
+                inverse[row, column] -= ratio * inverse[i, column]
+    _reset(inverse, i)
+
+
+@inner
+def _reset(inverse: np.ndarray, i: int) -> None:
     for j in range(len(inverse)):
         inverse[i, j] = inverse[j, i] = 0.0
     inverse[i, i] = _prior(i, len(inverse))

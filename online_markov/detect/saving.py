@@ -23,7 +23,9 @@ _RANGES: dict[str, Range] = {
     **dict.fromkeys(("waiting", "meter.last", "last_time", "offset", "time", "magnitude"), MAYBE_UNKNOWN),
     **dict.fromkeys(("start_time", "peak_time", "end_time"), MAYBE_UNKNOWN),
     **dict.fromkeys(("guard.low", "guard.high", "muted_until", "farthest_before"), MAYBE_INFINITE),
-    **dict.fromkeys(("above", "histogram", "tables.weight", "transitions", "variance"), NOT_NEGATIVE),
+    **dict.fromkeys(
+        ("above", "histogram", "tables.weight", "transitions", "variance", "severity"), NOT_NEGATIVE
+    ),
     "history.offset": (-1e30, 1e30),
     "widths": POSITIVE,
     "likeness.reason": (0, len(reasons.REASONS) - 1),

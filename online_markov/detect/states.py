@@ -10,7 +10,7 @@ from online_markov._core.jit import Record, inner, layout
 from online_markov.detect.reasons import UNUSUAL_DWELL, UNUSUAL_TRANSITION
 
 MOST_LABELS = 64
-_HABIT = 4.0  # a transition seen c times counts as c² / (c + _HABIT), so one fault does not excuse the next
+_HABIT = 4.0  # c rare transitions count as c² / (c + _HABIT), so that one fault does not excuse the next
 _FIRST_STAYS = 5  # of a state, before its dwell times are judged
 _MOST_FREEDOM = 30.0  # degrees, of the Student t for the log of a dwell time
 _LEAST_SCATTER = 0.05  # of that log
@@ -91,19 +91,16 @@ def _elapsed(states: Record, t: float) -> float:
 def _transition_chance(states: Record, last: int, code: int, repeats: float) -> float:
     """The share of readings whose transition is at least this rare.
 
-    An unseen one gets the Good-Turing share, which falls further the more often the usual ways out of this
-    state have been repeated.
+    An unseen one gets the share of those seen once (Good 1953), and a little more that falls as the usual
+    ways out of this state are repeated.
     """
     own = states.transitions[last, code]
-    as_rare = singles = 0.0
+    as_rare = 0.0
     for row in range(MOST_LABELS):
-        if states.dwells[row].count == 0 and row != last:  # it has hardly been left
-            continue
         for column in range(MOST_LABELS):
-            count = states.transitions[row, column] if column != row else 0.0
-            singles += count == 1
-            as_rare += count * count / (count + _HABIT) if count <= own else 0.0
-    return min((as_rare + (1 + singles) / (1 + repeats)) / states.readings, 1.0)
+            count = states.transitions[row, column]
+            as_rare += count if count <= max(own, 1.0) and column != row else 0.0
+    return min((as_rare * as_rare / (as_rare + _HABIT) + 1 / (1 + repeats)) / states.readings, 1.0)
 
 
 @inner

@@ -13,6 +13,7 @@ from online_markov.detect import (
     band,
     calibration,
     channel,
+    gross,
     guards,
     incidents,
     kinds,
@@ -20,6 +21,7 @@ from online_markov.detect import (
     pooling,
     reasons,
     restart,
+    severity,
     states,
 )
 from online_markov.predictor import clock, engine
@@ -36,7 +38,7 @@ _LABEL_SEVERITY = 3.0  # by which the head's severity typically exceeds its evid
 DETECTOR = layout(
     calibration=calibration.CALIBRATION,
     log=incidents.LOG,
-    smoothing=pooling.SMOOTHING,
+    lingering=severity.LINGERING,
     restart=restart.RESTART,
     clock=clock.CLOCK,
     rate="f8",  # false alarms per reading, or
@@ -52,7 +54,7 @@ WORKSPACE = layout(
     trial=incidents.LOG,  # a copy, for JUDGE
     shown=band.RANGE,
     evidence="f8",
-    recent="f8",
+    lingering="f8",
     assessed="?",
     rebuild="?",  # a channel has turned out to be of another kind
 )
@@ -179,15 +181,19 @@ def _assess(
     row, t = space.row, space.row.time + detector.shift
     machine.weigh(channels, readings, inverse, work, weights, t)
     for i in range(len(channels)):
-        if channels[i].meter.kind == kinds.STATE and not math.isnan(readings[i].conversion.raw):
+        if readings[i].judged and readings[i].present:
+            gross.enforce(channels[i], readings[i])
+        elif channels[i].meter.kind == kinds.STATE and not math.isnan(readings[i].conversion.raw):
             _weigh_label(detector, channels[i], readings[i], labels[channels[i].labels], t)
     row.oddest, space.evidence = pooling.pool(readings)
     row.score, row.p_value = 0.0, 1.0
     if row.oddest >= 0:
-        row.score, space.recent = pooling.score(detector.smoothing, readings)
+        row.score, space.lingering = severity.score(detector.lingering, channels, readings)
         row.p_value = calibration.p_value(detector.calibration, space.evidence)
     row.position = detector.position
     row.rate = alarm_rate(detector)
+    if row.p_value <= row.rate:
+        row.bar = calibration.evidence_at(detector.calibration, row.rate) + pooling.handicap(len(channels))
     space.assessed = True
 
 
@@ -196,7 +202,7 @@ def _weigh_label(detector: Record, own: Record, reading: Record, labels: Record,
     code = int(reading.conversion.raw)
     p, reading.reason, reading.frame.density = states.judge(labels, code, t)
     reading.evidence = calibration.evidence_at(detector.calibration, p)
-    reading.severity = reading.evidence + _LABEL_SEVERITY
+    reading.severity = severity.from_logit(reading.evidence + _LABEL_SEVERITY)
     reading.transition = states.transition_code(labels, code, reading.reason)
     reading.judged = channel.is_ready(own)
 
@@ -279,14 +285,17 @@ def _absorb(
 ) -> None:
     row, event, t = space.row, detector.log.event, space.row.time + detector.shift
     if row.oddest >= 0:
-        detector.smoothing.recent = space.recent
+        detector.lingering.severity = space.lingering
         if learning and readings[row.oddest].present:  # the evidence of a label is a p-value already
             calibration.learn(detector.calibration, space.evidence, row.p_value)
     if _has_reading(readings):
         clock.tick(detector.clock, row.time)
         for i in range(len(channels)):
             guards.advance(channels[i], readings[i], channel.is_ready(channels[i]))
-    if event.active and not event.reported and event.likeness.reason in (reasons.DRIFT, reasons.LEVEL_SHIFT):
+            if readings[i].present:
+                gross.count(channels[i], readings[i], learning)
+    is_silenced = event.active and not (event.reported or event.recovery or event.echo)
+    if is_silenced and event.likeness.reason in (reasons.DRIFT, reasons.LEVEL_SHIFT):
         guards.note_silenced(channels[event.likeness.channel], event.before.expected)
     machine.absorb(channels, readings, inverse, work, learning)
     for i in range(len(channels)):

@@ -17,6 +17,7 @@ MEMORY = layout(
     lowest="f8",  # of the readings learned
     highest="f8",
     since_return="i8",  # readings since the feed came back from an excursion; 0 if there was none lately
+    unmatched="i8",  # readings left for which the history holds no match for a change that was due
 )
 DESCRIPTION = layout(
     outlook=calendar.OUTLOOK,
@@ -27,6 +28,7 @@ DESCRIPTION = layout(
     units=("f8", 3),  # by catalogue.IN_STEPS and the others
     traits=("f4", TRAITS),
     novelties=("f4", extremes.INPUTS),
+    is_due="?",  # a change that the calendar expects, but yesterday did not have
     step="f8",  # absolute; 0 after a gap
     seasonal="f8",  # the usual reading at this time, by the calendar or else the period
 )
@@ -35,6 +37,9 @@ DESCRIPTION = layout(
 _LAGS_CLEAR = 36
 _SHAPE_CLEAR = 64
 _PATTERN_CLEAR = 192
+_DUE_CLEAR = 128
+_DUE_STEPS = 2.0  # typical steps by which yesterday must differ, for a change to be one that it did not have
+_WEEKEND = 3 * 86_400.0  # seconds back to the last working day, which the history may be too short to reach
 _FIRST_SHAPE = 96  # readings before there is a stretch to compare with
 _LONGEST_MEMORY = 1_000.0  # spreads that a mean may lie from its signal, so that junk fades in a few windows
 _MOST_SURPRISE = 15.0  # nats; the other summaries tell larger surprises apart
@@ -70,6 +75,7 @@ def advance(memory: Record, reading: Record, learning: bool) -> None:
         memory.means[k] = reading.description.means[k]
     if memory.since_return:
         memory.since_return = (memory.since_return + 1) % _PATTERN_CLEAR
+    memory.unmatched = _DUE_CLEAR if reading.description.is_due else max(memory.unmatched - 1, 0)
     if learning:
         memory.lowest = min(memory.lowest, reading.y)
         memory.highest = max(memory.highest, reading.y)
@@ -119,6 +125,7 @@ def _read_calendar(channel: Record, reading: Record) -> None:
     for signal in (c.DAY, c.OUTSIDE_DAYS, c.OUTSIDE_WEEKS, c.EXPECTED_STEP):
         signals[signal] = math.nan
     periodic = not math.isnan(signals[c.CYCLE])
+    description.is_due = False
     description.seasonal = reading.frame.seasonal if periodic else channel.engine.scales["mean"]
     if math.isnan(time):
         return
@@ -140,6 +147,14 @@ def _read_calendar(channel: Record, reading: Record) -> None:
             signals[c.DAY] = level - by_week
     signals[c.OUTSIDE_DAYS] = calendar.distance_outside(weeks, outlook, level, 0)
     signals[c.EXPECTED_STEP] = outlook.most_activity * weeks.unit
+    # A Monday morning is like no stretch of a weekend, so the nearest stretch says nothing about it.
+    scales, place = channel.engine.scales, (level - weeks.origin) / weeks.unit
+    is_unlike = max(outlook.low[0] - place, place - outlook.high[0]) * weeks.unit > _DUE_STEPS * scales.step
+    is_turning = abs(outlook.day[2] - outlook.day[0]) * weeks.unit > 0.5 * scales.spread
+    is_beyond_history = interval * history.LENGTH < _WEEKEND
+    description.is_due = signals[c.OUTSIDE_DAYS] == 0 and is_unlike and is_turning and is_beyond_history
+    if description.is_due or channel.memory.unmatched:
+        signals[c.SHAPE] = math.nan
 
 
 @inner
@@ -153,7 +168,7 @@ def _move_means(channel: Record, reading: Record) -> None:
         lag = before[k] - signal
         if c.MEAN_HAS_UNITS[k]:
             lag = clip(lag, reach)
-        elif k == c.ROOT_STEP_12:
+        elif c.MEAN_SIGNAL[k] == c.ROOT_STEP:
             lag = clip(lag, math.sqrt(reach))
         means[k] = before[k] if math.isnan(signal) else signal + lag * (1 - max(c.MEAN_RATE[k], least_rate))
 
@@ -188,11 +203,11 @@ def _summarise(channel: Record, reading: Record) -> None:
     values[c.OF_HEIGHT] = y - usual
     values[c.OF_DEPTH] = usual - y
     values[c.OF_RUN] = now.repeats + 1.0 if step == 0 else 0.0
+    values[c.OF_CYCLE] = min(abs(y - frame.seasonal), abs(y - frame.profile)) + periodic
     values[c.OF_RELATION] = abs(reading.relation)
     values[c.OF_MOVE_4] = abs(means[c.LEVEL_4] - means[c.LEVEL_64])
     values[c.OF_DAY_MOVE] = abs(means[c.DAY_4] - means[c.DAY_32]) + dated
     values[c.OF_OUTSIDE_DAYS] = means[c.OUTSIDE_DAYS_4] + dated
-    values[c.OF_SURPRISE_8] = means[c.SURPRISE_8]
     values[c.OF_ROUGHENING] = means[c.STEP_8] / (means[c.STEP_128] + 5 * least_step)
     values[c.OF_SHAPE] = signals[c.SHAPE] * scales.spread
     values[c.OF_OUTSIDE_WEEKS] = means[c.OUTSIDE_WEEKS_8] + 0 * signals[c.OUTSIDE_WEEKS]
@@ -209,7 +224,7 @@ def _summarise(channel: Record, reading: Record) -> None:
     values[c.OF_SMOOTHNESS] = math.log(scales.step / (means[c.BEND_24] + least_step))
     values[c.OF_PATTERN] = math.nan if memory.since_return else pattern
     values[c.OF_DAY_OFFSET] = abs(means[c.DAY_32]) + dated
-    values[c.OF_DAY_ACTIVITY] = means[c.STEP_32] / (means[c.EXPECTED_STEP_32] + least_step) + dated
+    values[c.OF_DAY_ACTIVITY] = means[c.ROOT_STEP_64] ** 2 / (means[c.EXPECTED_STEP_64] + least_step) + dated
     values[c.OF_MOVE_64] = abs(means[c.LEVEL_64] - means[c.LEVEL_1024])
     values[c.OF_RELATION_64] = abs(means[c.RELATION_64]) + related
     values[c.OF_ROUGHNESS_128] = means[c.STEP_128]

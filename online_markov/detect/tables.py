@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from online_markov._core.jit import Record, inner, layout
+from online_markov._core.jit import Record, inlined, inner, layout
 from online_markov.detect.catalogue import CLASSES, CONTEXT, COUNT, UNIT, UNIT_FREE, WINDOW
 from online_markov.predictor.scales import clip
 
@@ -145,7 +145,7 @@ def ends_block(tables: Record) -> bool:
     return tables.age % (_BLOCK if tables.age > 4 * _BLOCK else _BLOCK // 4) == 0
 
 
-@inner
+@inlined
 def add(tables: Record, units: np.ndarray, k: int, value: float, row: int, weight: float) -> None:
     """Count a value of summary `k` in a class, as `weight` readings, and move its centre and spread."""
     started = tables.weight[k] >= _FIRST_VALUES * weight
@@ -163,7 +163,7 @@ def add(tables: Record, units: np.ndarray, k: int, value: float, row: int, weigh
         tables.spread[k] += rate * (abs(offset) - tables.spread[k])
 
 
-@inner
+@inlined
 def count(tables: Record, k: int, place: float, row: int, weight: float) -> None:
     """Add the kernel at a place to p_n, and to one class of t_n."""
     place = min(max(place, 0.0), np.float64(_HIGHEST))
@@ -172,12 +172,12 @@ def count(tables: Record, k: int, place: float, row: int, weight: float) -> None
     start, phase = np.uint64(NODES - fine // _PHASES), np.uint64(fine % _PHASES)
     own = np.uint64(min(row, CLASSES - 1))
     for i in range(NODES):
-        tables.above[k, OVERALL, i] += np.float32(weight) * _KERNEL[phase, start + np.uint64(i)]
-    for i in range(NODES):
-        tables.above[k, own, i] += np.float32(weight) * _KERNEL[phase, start + np.uint64(i)]
+        added = np.float32(weight) * _KERNEL[phase, start + np.uint64(i)]
+        tables.above[k, OVERALL, i] += added
+        tables.above[k, own, i] += added
 
 
-@inner
+@inlined
 def place_of(tables: Record, units: np.ndarray, k: int, value: float) -> float:
     """Where a value of summary `k` lies on the grid, in nodes."""
     return NODES_PER_LOG * np.float64(_log(np.float32(_stretch(tables, units, k, value))))

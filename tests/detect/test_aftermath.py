@@ -39,6 +39,25 @@ def test_a_fault_that_recurs_at_no_schedule_keeps_alarming(length):
     assert sum(((start <= found) & (found < start + 5)).any() for start in starts) >= 11
 
 
+@pytest.mark.parametrize("sigmas", [12, 40, 1e4])
+def test_gross_spikes_alarm_every_time_even_in_a_young_model(sigmas):
+    values, rows = noise(0, 5_000), [400, 810, 1_300, 1_900, 3_000, 4_000]
+    values[rows] += 0.5 * sigmas
+    assert alarms(values) == rows
+
+
+def test_a_gross_fault_in_the_warm_up_is_not_learned_as_normal():
+    values = noise(0, 1_000)
+    for start in (90, 210, 870):
+        values[start : start + 12] -= 17
+    assert alarms(values) == [210, 870]
+
+
+def test_spikes_that_come_all_the_time_become_the_feeds_habit():
+    values = noise(0, 30_000) + 10 * (np.random.default_rng(1).random(30_000) < 0.005)
+    assert len(alarms(values, 5_000)) <= 5
+
+
 def test_the_return_from_an_adopted_level_is_no_new_fault():
     values = noise(0, 9_000)
     values[4_000:6_000] += 20

@@ -130,6 +130,18 @@ def test_severity_keeps_growing():
     assert np.isfinite(scores).all() and (np.diff(scores) > 0).all()
 
 
+@pytest.mark.parametrize(("rate", "sigmas"), [(1e-5, 20), (1e-6, 40), (1e-9, 1e3), (1e-15, 1e6)])
+def test_a_wild_reading_alarms_at_any_rate(rate, sigmas):
+    values = np.r_[processes.ar(0.0, 2_000), sigmas]
+    assert alarms(values, false_alarm_rate=rate) == [2_000]
+
+
+def test_a_drop_to_a_quiet_level_is_a_level_shift():
+    detector = MarkovDetector()
+    detector.update_many(np.where(STEP < 3_000, feed(0), feed(1) / 100))
+    assert detector.incidents[-1][1::7] == (3_000, "level shift")
+
+
 def test_warm_up_is_visible_and_silent():
     verdicts = MarkovDetector().update_many(spike(feed(7), 100, 1e3)[:200])
     assert verdicts.ready.tolist() == [False] * 128 + [True] * 72

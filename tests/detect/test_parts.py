@@ -43,7 +43,7 @@ def test_the_head_is_three_dense_layers():
     activations.inputs[:] = layer = np.random.default_rng(0).random(head.INPUTS)
     head.evaluate(weights, activations)
     for name in ("first", "second", "last"):
-        sums = layer @ weights[name][:-1] + weights[name][-1]
+        sums = weights[name][:, :-1] @ layer + weights[name][:, -1]
         layer = np.maximum(sums, 0)
     np.testing.assert_allclose(activations.outputs, sums, rtol=1e-3, atol=1e-3)
 

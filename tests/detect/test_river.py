@@ -64,7 +64,7 @@ def test_the_filter_takes_a_pipeline():
     guard = pickle.loads(pickle.dumps(guard))
     assert [guard.classify(guard.score_one({"v": x, "site": "north"})) for x in (0.0, 30.0)] == [False, True]
     with pytest.raises(TypeError, match="pipeline that ends in one"):
-        AlarmFilter(MarkovDetector() | preprocessing.StandardScaler())
+        AlarmFilter(compose.Select("v") | preprocessing.StandardScaler())
 
 
 def test_in_mid_pipeline_later_steps_learn_exactly_what_was_not_flagged():

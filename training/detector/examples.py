@@ -20,7 +20,6 @@ _READINGS_PER_FAULT = 200  # that is played to a copy of the detector
 _FAULTY_SHARE = 0.6  # of feeds, which also have faults in their own history
 _FIRST_FAULT = 200  # readings
 _AFTERMATH = 48  # readings after a fault, plus a share of its length, that count as neither kind
-_GROSS = 2.5  # times the largest earlier step
 _LEAST_KEPT = 0.02  # share of the healthy readings that are kept, however easy they are
 _EASY = -9.0  # the evidence below which a healthy reading is easy
 _PACKING = 1_000  # inputs lie well within ±32
@@ -91,7 +90,6 @@ def _of_feed(rng: Random, feed: healthy.Feed, weights: np.ndarray) -> Examples:
     table, is_healthy = _with_faults(rng, feed)
     starts = rng.integers(_FIRST_FAULT, length - 64, feed.values.size // _READINGS_PER_FAULT // 2)
     starts = np.unique(starts[is_healthy[starts]])
-    is_healthy &= ~_after_gross_novelty(feed.values)
     traces, bags, reasons = [], [], []
     for done, start in zip([0, *starts], [*starts, length], strict=True):
         traces.append(tracer.run(table[done:start], feed.times[done:start]))
@@ -116,13 +114,6 @@ def _of_feed(rng: Random, feed: healthy.Feed, weights: np.ndarray) -> Examples:
     )
 
 
-def _after_gross_novelty(table: np.ndarray) -> np.ndarray:
-    """Rows soon after a step several times any before. Harmless or not, it deserves an alarm."""
-    steps = np.nan_to_num(np.abs(np.diff(table, axis=0, prepend=table[:1])))
-    is_novel = (steps[1:] > _GROSS * np.maximum.accumulate(steps)[:-1]).any(axis=1)
-    return np.convolve(np.r_[False, is_novel], np.ones(_AFTERMATH))[: len(table)] > 0
-
-
 def _share_of_burst(evidence: np.ndarray) -> np.ndarray:
     """A burst of odd readings is one false alarm, so each of them counts for less than a lone one."""
     odd = np.pad(np.cumsum(evidence > -2, axis=0), ((_BURST + 1, _BURST), (0, 0)), "edge")
@@ -131,14 +122,14 @@ def _share_of_burst(evidence: np.ndarray) -> np.ndarray:
 
 def _faults_at(rng: Random, feed: healthy.Feed, start: int) -> Iterator[tuple[int, faults.Fault]]:
     channels = feed.values.shape[1]
-    site = faults.Site(feed.values, int(rng.integers(channels)), start, feed.period)
-    for maker in [*(faults.draw_maker(rng, channels > 1) for _ in range(3)), faults.active_at_rest]:
+    site = faults.Site(feed, int(rng.integers(channels)), start)
+    for maker in [*(faults.draw_maker(rng, channels > 1) for _ in range(3)), *faults.RARE]:
         if fault := faults.plant(rng, site, maker, rng.choice([-1, 1])):
             yield site.channel, fault
 
 
 def _with_faults(rng: Random, feed: healthy.Feed) -> tuple[np.ndarray, np.ndarray]:
-    """The feed with faults in its history, often the same one again, and which rows are still healthy."""
+    """The feed with faults in its history, often of one kind, and which rows are still healthy."""
     table = feed.values.copy()
     length, channels = table.shape
     is_healthy = np.ones(length, bool)
@@ -154,7 +145,7 @@ def _with_faults(rng: Random, feed: healthy.Feed) -> tuple[np.ndarray, np.ndarra
                 rng.choice([-1, 1]),
                 rng.integers(channels),
             )
-        fault = faults.plant(rng, faults.Site(feed.values, index, start, feed.period), maker, sign)
+        fault = faults.plant(rng, faults.Site(feed, index, start), maker, sign)
         if fault is None:
             maker = None
             start += _AFTERMATH
@@ -188,4 +179,5 @@ def _trace(
                     inputs[row, i, k] = readings[i].activations.inputs[k]
                 for k in range(head.OUTPUTS):
                     outputs[row, i, k] = readings[i].activations.outputs[k]
+                outputs[row, i, head.EVIDENCE] = readings[i].evidence
         machine.absorb(channels, readings, inverse, work, np.bool_(True))

@@ -8,6 +8,7 @@ import numpy as np
 
 from online_markov.detect import reasons
 from training.detector.draws import Random, autoregression, chance, log_uniform, smoothed
+from training.detector.healthy import Feed
 
 LONGEST = 2_000  # readings of a fault
 _REMEMBERED = 12_000  # readings of the past that set a fault's size
@@ -29,8 +30,12 @@ class Fault(NamedTuple):
 class Site:
     """A point in one channel of a healthy feed, with what is usual before it."""
 
-    def __init__(self, table: np.ndarray, channel: int, start: int, period: int) -> None:
-        self.table, self.channel, self.start, self.period = table, channel, start, period
+    def __init__(self, feed: Feed, channel: int, start: int) -> None:
+        self.table = table = feed.values
+        self.period = feed.period
+        self.day = feed.day
+        self.channel = channel
+        self.start = start
         self.past = table[max(start - _REMEMBERED, 0) : start, channel]
         self.ahead = table[start : start + LONGEST, channel]
         self.steps = np.diff(self.past)
@@ -135,6 +140,19 @@ def _new_level(rng: Random, site: Site, sign: int) -> Fault | None:
     return Fault(values, reason, int(0.8 * rise / margin), abrupt=rise < _ONSET)
 
 
+def _leak(rng: Random, site: Site, sign: int) -> Fault | None:
+    """A slow and steady departure of a feed whose long-run level has been steady."""
+    length = min(int(log_uniform(rng, 400, LONGEST)), len(site.ahead))
+    if len(site.past) < 2 * length:
+        return None
+    slow = moving_mean(site.past, 200)
+    usual = upper(slow - np.nanmedian(site.past), 1.0)
+    margin = log_uniform(rng, 3, 10)
+    ramp = sign * margin * usual * np.arange(1, length + 1) / length
+    is_steady = 0 < usual < np.nanstd(site.past)
+    return Fault(site.ahead[:length] + ramp, reasons.DRIFT, int(2.4 * length / margin)) if is_steady else None
+
+
 def _stuck(rng: Random, site: Site, sign: int) -> Fault | None:
     """One value for far longer than any earlier run. A long rest at the feed's idle level is no fault."""
     longest = np.diff(np.flatnonzero(np.r_[True, site.steps != 0, True])).max()
@@ -142,9 +160,6 @@ def _stuck(rng: Random, site: Site, sign: int) -> Fault | None:
     length = int(max(longest * log_uniform(rng, 2, 5) * (2 if resting else 1), log_uniform(rng, 14, 80)))
     if length > min(len(site.ahead), 500, len(site.past) // 2):
         return None
-    if chance(rng, 0.15):  # an outage: the sensor falls to a value of its own and stays there
-        value = site.past[-1] + sign * _margin(rng) * site.largest_step
-        return Fault(np.full(length, value), reasons.STUCK, abrupt=True)
     return Fault(np.full(length, site.past[-1]), reasons.STUCK, max(int(1.5 * longest), 7))
 
 
@@ -205,10 +220,46 @@ def _out_of_season(rng: Random, site: Site, sign: int) -> Fault | None:
     )
 
 
-def active_at_rest(rng: Random, site: Site, sign: int) -> Fault | None:
+def _wrong_day(rng: Random, site: Site, sign: int) -> Fault | None:
+    """A working day that is idle, or a day off that is busy."""
+    day, week = site.day, 7 * site.day
+    if not 0 < 2.1 * week < site.start:
+        return None
+    column = site.table[:, site.channel]
+    length = min(max(int(day * rng.uniform(0.3, 1)), 6), 600, len(site.ahead))
+    values = site.ahead[:length]
+    others = [column[site.start - back * day :][:length] for back in range(1, 7)]
+    other = max(others, key=lambda other: np.abs(other - values).mean())
+    past = column[max(site.start - 4 * week, 0) : site.start]
+    usual = upper(moving_mean(np.abs(past[week:] - past[:-week]), length), 0.98)
+    change = (other - values) * np.minimum(np.arange(1, length + 1) / (0.1 * length), 1)
+    if not np.abs(change).mean() > 1.3 * usual:
+        return None
+    return Fault(
+        values + change, reasons.OUT_OF_SEASON, int(np.argmax(np.abs(change) > 0.5 * np.abs(change).max()))
+    )
+
+
+def _misplaced_peak(rng: Random, site: Site, sign: int) -> Fault | None:
+    """The sharpest peak of the last period comes again, at a point where none ever has."""
+    period, past = site.period, site.past
+    if period < 20 or len(past) < 5 * period:
+        return None
+    length = int(rng.integers(2, 10))
+    first = len(past) - period + int(np.argmax(np.abs(site.steps[-period:])))
+    change = (past[first:][:length] - past[first - 1]) if first + length <= len(past) else np.zeros(length)
+    if not abs(change[0]) > 1.5 * upper(site.steps[period:] - site.steps[:-period], 0.999):
+        return None
+    nearby = [site.steps[-back * period - 8 :][:16] for back in range(1, 5)]
+    is_quiet = np.abs(nearby).max() < 0.4 * abs(change[0])
+    return Fault(site.ahead[:length] + change, reasons.OUT_OF_SEASON) if is_quiet else None
+
+
+def _active_at_rest(rng: Random, site: Site, sign: int) -> Fault | None:
     """A drip: small movements at a time when the feed has been still in every earlier period."""
     period, length = site.period, int(log_uniform(rng, 30, 200))
-    if not length < min(period, len(site.ahead)) or period > len(site.past) / 3:
+    length = min(length, period // 4)
+    if not 12 < length < len(site.ahead) or period > len(site.past) / 3:
         return None
     earlier = [
         site.steps[-back * period :][:length] for back in range(1, min(len(site.steps) // period, 7) + 1)
@@ -240,13 +291,16 @@ def _broken_relation(rng: Random, site: Site, sign: int) -> Fault | None:
     return Fault(values + change, reasons.BROKEN_RELATION, int(beyond.argmax()))
 
 
-# How often each kind is tried. Those that often would not show are tried more.
+# These suit few feeds, so they are tried at every site, and the rarest twice.
+RARE: tuple[Maker, ...] = (_active_at_rest, _active_at_rest, _wrong_day, _misplaced_peak)
+# How often each other kind is tried. Those that often would not show are tried more.
 _MAKERS: dict[Maker, float] = {
     _spike: 1.5,
     _shift: 1.2,
     _surge: 1.5,
     _drift: 1.6,
     _new_level: 1.2,
+    _leak: 0.7,
     _stuck: 1.2,
     _noisier: 1.0,
     _quieter: 1.3,

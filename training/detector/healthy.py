@@ -35,6 +35,11 @@ class Feed(NamedTuple):
     times: np.ndarray  # NaN for a feed without times
     period: int  # in readings; 0 for none
 
+    @property
+    def day(self) -> int:
+        """Readings a day; 0 for a feed without times."""
+        return 0 if np.isnan(self.times[0]) else round(DAY / (self.times[1] - self.times[0]))
+
 
 class Pattern(NamedTuple):
     values: np.ndarray
@@ -75,7 +80,9 @@ def series(rng: Random, length: int, day: int) -> Pattern:
     else:
         values = pattern + _wander(rng, length) + _noise(rng, pattern) * chance(rng, 0.93)
         if chance(rng, 0.25):
-            values = values + _bursts(rng, values, day)
+            bursts, schedule = _bursts(rng, values, day)
+            values = values + bursts
+            period = schedule or period
         if chance(rng, 0.5):
             values = _with_quirks(rng, values)
         values = _response(rng, standardised(values))
@@ -94,7 +101,7 @@ def _daily(rng: Random, length: int, day: int) -> Pattern:
     shape = wave(rng, days + gaussian_filter1d(slip, day / 50))
     size = np.exp(log_uniform(rng, 0.01, 0.45) * autoregression(rng, length, day * log_uniform(rng, 0.2, 5)))
     size = smoothed(size, day / 24)
-    if chance(rng, 0.4):
+    if chance(rng, 0.5):
         size *= gaussian_filter1d(np.where(days % 7 < 2, rng.uniform(0, 0.9), 1.0), day / 40)
     return Pattern((shape - shape.min() * chance(rng, 0.65)) * size, day)
 
@@ -203,10 +210,10 @@ def _noise(rng: Random, pattern: np.ndarray) -> np.ndarray:
     return log_uniform(rng, 0.005, 1) * autoregression(rng, length, log_uniform(rng, 0.1, 10), noise)
 
 
-def _bursts(rng: Random, values: np.ndarray, day: int) -> np.ndarray:
+def _bursts(rng: Random, values: np.ndarray, day: int) -> Pattern:
     """Jobs on a schedule, or bursts that come so often that they are the feed's habit."""
-    length = len(values)
-    if chance(rng, 0.45):
+    length, period = len(values), 0
+    if chance(rng, 0.55):
         period = day if day <= _LONGEST_DAY and chance(rng, 0.6) else int(log_uniform(rng, 10, 600))
         starts = (np.arange(length) + rng.integers(period)) % period == 0
         if chance(rng, 0.3):
@@ -218,11 +225,11 @@ def _bursts(rng: Random, values: np.ndarray, day: int) -> np.ndarray:
         if chance(rng, 0.4):
             clustering *= np.exp(np.clip(standardised(values), -2, 2))
         starts = rng.random(length) < log_uniform(rng, 0.002, 0.05) * clustering
-    sizes = starts * rng.lognormal(0, log_uniform(rng, 0.05, 0.9), length)
+    sizes = starts * rng.lognormal(0, log_uniform(rng, 0.01 if period else 0.05, 0.9), length)
     width = int(log_uniform(rng, 1, 9))
     shape = np.ones(width) if chance(rng, 0.5) else np.exp(-np.arange(4 * width) / (0.5 * width))
     size = np.diff(values).std() * log_uniform(rng, 2, 40) * (1 if chance(rng, 0.85) else -1)
-    return size * lfilter(shape, [1], sizes)
+    return Pattern(size * lfilter(shape, [1], sizes), period)
 
 
 def _with_quirks(rng: Random, values: np.ndarray) -> np.ndarray:

@@ -8,16 +8,16 @@ rate implies. Healthy readings are drawn by importance sampling, so that the har
 import numpy as np
 from scipy.special import expit, softmax
 
-from online_markov.detect import head
+from online_markov.detect import catalogue, extremes, head, tables
 from online_markov.detect.reasons import SPIKE
 from training.detector.draws import Random
 from training.detector.examples import Examples, unpacked
 
 _HEALTHY_WEIGHT = 1_500.0  # healthy readings for each fault, as the loss sees them
-_EVERY_READING = 0.35  # weight of the loss on all of a fault's readings, which keeps an incident open
-_FIRST_READING = 3.0  # weight of the loss on the first reading of a sudden fault
+_EVERY_READING = 0.1  # weight of the loss on all of a fault's readings, which keeps an incident open
+_FIRST_READING = 2.0  # weight of the loss on the first reading of a sudden fault
 # The weight of each reason's faults, from spikes to broken relations.
-_EMPHASIS = np.array([1.5, 1.0, 2.0, 1.0, 0.5, 0.5, 1.0, 1.0])
+_EMPHASIS = np.array([1.4, 1.2, 5.0, 3.0, 1.0, 2.0, 3.5, 1.5])
 _SEVERITY_WEIGHT = 0.3
 _SEVERITY_ODDS = 20.0  # healthy readings for each faulty one, for the output that ranks
 _REASON_WEIGHT = 0.4
@@ -25,10 +25,17 @@ _FAULTS_A_STEP = 64
 _HEALTHY_A_STEP = 1_024
 _STEPS_A_DRAW = 1_000  # steps before the healthy readings' importance is measured again
 _LEARNING_RATE = 4e-3
-_WEIGHT_DECAY = 0.05
+_WEIGHT_DECAY = 0.1
 _MOMENTUM = 0.9
 _POWER_MOMENTUM = 0.99
+# Real feeds differ from simulated ones, so the head must not lean on any one summary. Each summary's inputs
+# are blurred, and now and then dropped (Srivastava et al. 2014).
+_BLUR = 0.13
+_DROPPED = 0.1
+_DISTURBANCES = 32_768  # rows of both, drawn once
 _LARGEST_GRADIENT = 5.0
+
+_CONDITIONAL = slice(tables.CONDITIONAL * catalogue.COUNT, (tables.CONDITIONAL + 1) * catalogue.COUNT)
 
 Layers = list[np.ndarray]
 
@@ -36,17 +43,20 @@ Layers = list[np.ndarray]
 def silent() -> np.ndarray:
     """Weights that find nothing odd, with which to collect the first examples."""
     weights = np.zeros(1, head.WEIGHTS)
-    weights["last"][0, -1, head.EVIDENCE] = -7.0
+    weights["last"][0, head.EVIDENCE, -1] = -7.0
     return weights
 
 
-def fit(rng: Random, examples: Examples, steps: int) -> np.ndarray:
-    """The head's weights after this many steps from a random start."""
-    shapes = [head.WEIGHTS[name].shape for name in head.WEIGHTS.names]
+def fit(rng: Random, examples: Examples, steps: int, with_context: bool = True) -> np.ndarray:
+    """The head's weights after this many steps from a random start. Without context it has no t_n."""
+    shapes = [head.WEIGHTS[name].shape[::-1] for name in head.WEIGHTS.names]
     layers = [(rng.standard_normal(shape) / np.sqrt(shape[0])).astype(np.float32) for shape in shapes]
     layers[-1][-1, head.EVIDENCE] = -6.0
     # Centred inputs make the descent far better conditioned. The centre is folded into the bias afterwards.
     centre = unpacked(examples.healthy[:: len(examples.healthy) // 10_000 + 1]).mean(axis=0)
+    noise, masks = _disturbances(rng)
+    if not with_context:
+        masks[:, _CONDITIONAL] = layers[0][_CONDITIONAL] = 0.0
     optimiser = _AdamW(layers)
     shares = examples.weights / examples.weights.sum(dtype=np.float64)
     for first in range(0, steps, _STEPS_A_DRAW):
@@ -56,13 +66,15 @@ def fit(rng: Random, examples: Examples, steps: int) -> np.ndarray:
         for step, drawn in enumerate(draws[: steps - first], first):
             chosen = rng.integers(len(examples.bags), size=_FAULTS_A_STEP)
             inputs = np.concatenate([examples.bags[chosen].reshape(-1, head.INPUTS), examples.healthy[drawn]])
-            activations = forward(layers, unpacked(inputs) - centre)
+            noisy, masked = rng.integers(_DISTURBANCES - len(inputs), size=2)
+            centred = unpacked(inputs) - centre + noise[noisy:][: len(inputs)]
+            activations = forward(layers, centred * masks[masked:][: len(inputs)])
             weights = shares[drawn] / chances[drawn] / _HEALTHY_A_STEP
             slopes = _loss_slopes(activations[-1], examples.reasons[chosen], weights)
             rate = _LEARNING_RATE * min(step / 100, 0.505 + 0.495 * np.cos(np.pi * step / steps))
             optimiser.step(_backward(layers, activations, slopes), float(rate))
     layers[0][-1] -= centre @ layers[0][:-1]
-    return np.array([tuple(layers)], head.WEIGHTS)
+    return np.array([tuple(layer.T for layer in layers)], head.WEIGHTS)
 
 
 def forward(layers: Layers, inputs: np.ndarray) -> list[np.ndarray]:
@@ -72,6 +84,18 @@ def forward(layers: Layers, inputs: np.ndarray) -> list[np.ndarray]:
         sums = activations[-1] @ layer[:-1] + layer[-1]
         activations.append(sums if layer is layers[-1] else np.maximum(sums, 0))
     return activations
+
+
+def _disturbances(rng: Random) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of noise to add to the inputs, and rows of zeros and ones to multiply them by."""
+    shape = _DISTURBANCES, catalogue.COUNT
+    noise = np.zeros((_DISTURBANCES, head.INPUTS), np.float32)
+    masks = np.ones_like(noise)
+    noise[:, : head.FIRST_TRAIT] = np.tile(_BLUR * rng.standard_normal(shape), tables.INPUTS_EACH)
+    masks[:, : head.FIRST_TRAIT] = np.tile(rng.random(shape) > _DROPPED, tables.INPUTS_EACH)
+    masks[:, head.FIRST_NOVELTY :] = rng.random((_DISTURBANCES, extremes.INPUTS)) > _DROPPED
+    noise[:, head.FIRST_NOVELTY :] = _BLUR * rng.standard_normal((_DISTURBANCES, extremes.INPUTS))
+    return noise, masks
 
 
 def _importance(layers: Layers, inputs: np.ndarray, centre: np.ndarray) -> np.ndarray:
