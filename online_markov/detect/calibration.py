@@ -1,8 +1,9 @@
 """From evidence to a p-value.
 
 The bulk of the evidence's law is the feed's own, read from a histogram. Its far tail is not: there, faults
-would outnumber chance and use up the budget. So the evidence that has a p-value of 1e-4 is a constant of the
-head, which a quiet feed can lower but nothing can raise. The logarithm of the p-value runs in straight lines between these knots.
+would outnumber chance and use up the budget. So the evidence that has a p-value of 1e-4 has a ceiling.
+A quiet feed gets a lower one, for as long as that brings few extra alarms. The logarithm of the p-value runs
+in straight lines between the knots.
 """
 
 import math
@@ -12,13 +13,25 @@ import numpy as np
 from online_markov._core.jit import Record, inner, layout
 
 SHARES = np.array([0.9, 0.5, 0.1, 1e-2, 1e-3, 1e-4, 1e-5])  # of healthy readings above each knot
-# The knots of a typical feed, which a young model starts from. docs/detector.md says how they were set.
-TYPICAL = np.array([-13.0, -11.6, -9.0, -5.0, -2.0, 1.8, 6.3])
+# The knots of a typical feed, which a young model starts from. docs/method.md says how they were set.
+TYPICAL = np.array([-13.0, -11.6, -9.0, -5.0, -1.0, 1.4, 6.0])
 OWN = 5  # the first knots, which are the feed's own quantiles
 _NATS = -np.log(SHARES)
-_LEADER = 3  # the knot by which a feed counts as quiet; the next is swayed by its faults
-_PULL = 0.8  # of the distance by which that knot lies below the typical, that the tail follows
+_PULL = 0.8  # of the distance by which the last two own knots both lie below the typical: the tail follows
 _MOST_PULL = 4.5
+_HEADROOM = 2.0  # of the ceiling for each factor e in a machine's channels, some of which are always unruly
+_CAUTION = 0.5  # of the way to the ceiling, and at least
+_LEAST_CAUTION = 1.0  # this, that the tail rises after an alarm which the ceiling would not have raised
+_CAUTION_FADE = 5e-5  # a reading, so that such alarms settle at half the default rate
+# A heavy tail gives many alarms that only just pass, while a fault passes by far. So a surplus of the former,
+# over what the default rate allows, lifts the tail a little above the ceiling.
+_MARGINAL = 3.0  # evidence past the tail
+_ALLOWED = 0.4e-4  # such alarms a reading, since not every false alarm is marginal
+_TOLERATED = 16.0  # of the surplus, since a spell of small real faults looks the same
+_LIFT = 0.5  # for each one past that
+_MOST_LIFT = 3.0
+_YOUNG_LIFT = 1.4  # for a model that has seen nothing, and so cannot know that its feed has a heavy tail
+_YOUTH = 2_000.0  # readings, by which that has halved
 _TRUST = 200 + 1 / SHARES[:OWN]  # readings' worth of belief in each typical knot
 _LEAST_GAP = 0.05  # between two knots of the bulk
 _LEAST_TAIL_GAP = 1.0  # between the last of those and the tail
@@ -35,6 +48,9 @@ CALIBRATION = layout(
     knots=("f8", len(SHARES)),
     histogram=("f4", _BINS),
     count="i8",
+    caution="f8",
+    surplus="f8",
+    peak="f8",  # how far this burst has passed the knot for 1e-4; 0 if it has not
     burst="i8",  # rare readings since the last ordinary one
 )
 
@@ -59,8 +75,17 @@ def evidence_at(calibration: Record, p: float) -> float:
 
 
 @inner
-def learn(calibration: Record, evidence: float, p: float) -> None:
-    """Count a reading's evidence, whose p-value was `p`."""
+def learn(calibration: Record, evidence: float, p: float, channels: int) -> None:
+    """Count the evidence of a row of so many channels, whose p-value was `p`."""
+    tail = calibration.knots[OWN]
+    calibration.peak = max(calibration.peak, evidence - tail)
+    if p > _BURST_END and calibration.peak > 0:
+        room = _ceiling(channels) - tail
+        if calibration.peak < room:
+            calibration.caution += max(_CAUTION * room, _LEAST_CAUTION)
+        elif calibration.peak < _MARGINAL:
+            calibration.surplus = min(calibration.surplus + 1, _TOLERATED + _MOST_LIFT / _LIFT)
+        calibration.peak = 0.0
     calibration.burst = 0 if p > _BURST_END else calibration.burst + (p <= SHARES[OWN - 1])
     if calibration.burst > _LONGEST_BURST:
         return
@@ -68,11 +93,23 @@ def learn(calibration: Record, evidence: float, p: float) -> None:
     calibration.histogram[int(min(place, _BINS - 1)) if place > 0 else 0] += 1
     calibration.count += 1
     if calibration.count % _REFRESH_EVERY == 0:
-        _refresh(calibration)
+        _refresh(calibration, channels)
 
 
 @inner
-def _refresh(calibration: Record) -> None:
+def lift(calibration: Record) -> float:
+    """How far youth, and a surplus of marginal alarms, lift the tail."""
+    young = _YOUNG_LIFT * _YOUTH / (_YOUTH + calibration.count)
+    return young + _LIFT * max(calibration.surplus - _TOLERATED, 0.0)
+
+
+@inner
+def _ceiling(channels: int) -> float:
+    return TYPICAL[OWN] + _HEADROOM * math.log(channels)
+
+
+@inner
+def _refresh(calibration: Record, channels: int) -> None:
     histogram, knots = calibration.histogram, calibration.knots
     # A young model's evidence still falls as it learns, so its early counts fade faster.
     kept = np.float32(0.5 ** (_REFRESH_EVERY / min(calibration.count + 1_000, _HALF_LIFE)))
@@ -87,8 +124,12 @@ def _refresh(calibration: Record) -> None:
             knots[k] = own + (TYPICAL[k] - own) * _TRUST[k] / (_TRUST[k] + calibration.count)
             k -= 1
         above += histogram[i]
-    pull = max(min(_PULL * (knots[_LEADER] - TYPICAL[_LEADER]), 0.0), -_MOST_PULL)
+    shortfall = min(TYPICAL[OWN - 2] - knots[OWN - 2], TYPICAL[OWN - 1] - knots[OWN - 1])
+    calibration.caution = max(calibration.caution - _CAUTION_FADE * _REFRESH_EVERY, 0.0)
+    calibration.surplus = max(calibration.surplus - _ALLOWED * _REFRESH_EVERY, 0.0)
+    lowered = TYPICAL[OWN] - min(max(_PULL * shortfall, 0.0), _MOST_PULL)
+    tail = min(lowered + calibration.caution, _ceiling(channels)) + lift(calibration)
     for k in range(OWN, len(SHARES)):
-        knots[k] = TYPICAL[k] + pull
+        knots[k] = tail + TYPICAL[k] - TYPICAL[OWN]
     for k in range(OWN - 1, -1, -1):
         knots[k] = min(knots[k], knots[k + 1] - (_LEAST_TAIL_GAP if k == OWN - 1 else _LEAST_GAP))

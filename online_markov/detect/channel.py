@@ -16,17 +16,19 @@ from online_markov.detect import (
     head,
     kinds,
     quarantine,
+    reasons,
     relations,
     severity,
     summaries,
     tables,
 )
-from online_markov.detect.catalogue import LEVEL, STEP
+from online_markov.detect.catalogue import CYCLE, DAY, LEVEL, STEP
 from online_markov.predictor import calendar, engine, views
 from online_markov.predictor.scales import FIRST, clip
 
 WARM_UP = 128  # readings that a channel must have learned before it may alarm
 _JUNK = 16  # first readings, in which junk cannot be told from the feed
+_IMPOSSIBLE = -1e30  # the logit of a reason that the feed gives no ground for
 _NO_EVIDENCE = -20.0
 # Evidence that is added to the head's for passing an extreme. A network is unreliable far outside what it was
 # fitted on, and on real feeds a new record is more often a fault than on simulated ones.
@@ -70,6 +72,7 @@ READING = layout(
     transition="f8",  # for a label, `states.transition_code`
     present="?",  # there is a value to model
     judged="?",  # it has evidence, and its channel is ready
+    untimely="?",  # it is gross only for the time at which it came
     returning="?",  # it comes back from an adopted regime to the one before
 )
 
@@ -107,7 +110,7 @@ def convert(channel: Record, reading: Record, raw: float, t: float) -> None:
     reading.relation = reading.implied = math.nan
     reading.evidence = _NO_EVIDENCE
     reading.severity = reading.novelty = reading.transition = 0.0
-    reading.judged = reading.returning = False
+    reading.judged = reading.untimely = reading.returning = False
 
 
 @inner
@@ -130,6 +133,11 @@ def weigh(channel: Record, reading: Record, weights: Record) -> None:
         inputs[head.FIRST_NOVELTY + k] = reading.description.novelties[k]
     head.evaluate(weights, reading.activations)
     outputs = reading.activations.outputs
+    signals = reading.description.signals
+    if math.isnan(reading.relation):
+        outputs[head.FIRST_REASON + reasons.BROKEN_RELATION - 1] = _IMPOSSIBLE
+    if math.isnan(signals[CYCLE]) and math.isnan(signals[DAY]):
+        outputs[head.FIRST_REASON + reasons.OUT_OF_SEASON - 1] = _IMPOSSIBLE
     reading.reason = 1
     for k in range(head.FITTED_REASONS):
         if outputs[head.FIRST_REASON + k] > outputs[head.FIRST_REASON + reading.reason - 1]:

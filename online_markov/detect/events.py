@@ -19,6 +19,7 @@ _LARGEST_KEPT = 0.97  # of the largest miss, at each reading
 _NEW_MISSES = 8.0  # typical misses that a jump must exceed to be a fault of its own
 _SETTLING = 6  # readings after an alarm in which a larger jump is still part of it
 _LEAP = 0.8  # the head's input for a step a tenth larger than the largest healthy one
+_SMOOTH = 2.0  # typical misses in a typical step, from which a feed keeps its slope
 _HOME = 0.25  # of a jump, within which a reading is back where the feed was
 _UNDONE = 0.35  # of a jump, within which a reverse one undoes it
 _LONGEST_SHIFT = 20_000  # readings, after which a jump back is no longer taken for a recovery
@@ -36,6 +37,7 @@ EVENT = layout(
     age="i8",  # readings of its channel since it began
     calm="i8",  # readings since the last that kept it open
     jump="f8",  # its first reading, less what was expected
+    slope="f8",  # of a smooth feed as it began; 0 for a noisy one
     largest="f8",  # its largest miss, fading
     displaced="i8",  # readings that stayed where the jump went
     active="?",
@@ -66,7 +68,7 @@ def begin(event: Record, channel: Record, reading: Record, index: int, position:
     event.recovery = event.echo = False
     event.ruled = ruled != reasons.NO_REASON
     event.age = event.calm = event.displaced = likeness.length = 0
-    event.jump = event.largest = likeness.sign = likeness.jump = 0.0
+    event.jump = event.slope = event.largest = likeness.sign = likeness.jump = 0.0
     event.before.expected = event.before.low = event.before.high = 0.0
     for k in range(FITTED_REASONS):
         event.votes[k] = event.sizes[k] = 0.0
@@ -79,15 +81,21 @@ def begin(event: Record, channel: Record, reading: Record, index: int, position:
     event.leapt = reading.description.novelties[extremes.STEP] > _LEAP
     if not event.ruled:
         likeness.reason = _first_reason(channel, reading, event.jumped)
+    if reading.untimely and not event.leapt and not event.ruled:
+        likeness.reason = reasons.OUT_OF_SEASON
     band.before_fault(channel, reading, likeness.reason, event.before)
     event.jump = reading.y - event.before.expected
     event.echo = is_soon and not event.jumped
     event.recovery = was_displaced and interval < _LONGEST_SHIFT and _undoes(event.jump, earlier_jump)
     event.returned = event.recovery
+    scales = channel.engine.scales
+    if event.jumped and scales.step > _SMOOTH * scales.error:
+        event.slope = event.before.expected - channel.engine.context.last
     likeness.sign = math.copysign(1.0, event.jump)
     event.scheduled = (
         is_on_time and not event.ruled and earlier_jump != 0 and 0.5 < event.jump / earlier_jump < 1.5
     )
+    event.ruled |= reading.untimely and not event.leapt
 
 
 @inner
@@ -95,7 +103,7 @@ def follow(event: Record, channel: Record, reading: Record, is_notable: bool) ->
     """Take in a present reading of the event's channel. A notable one votes on its reason."""
     likeness, values = event.likeness, reading.description.values
     event.largest = max(event.largest * _LARGEST_KEPT, abs(reading.y - reading.frame.predicted))
-    is_displaced = event.jump != 0 and (reading.y - event.before.expected) / event.jump > 0.5
+    is_displaced = event.jump != 0 and _departure(event, reading) / event.jump > 0.5
     event.returned |= event.age > 0 and _is_way_back(event, channel, reading)
     event.displaced += is_displaced and event.age < 2 * _HELD
     if is_notable:
@@ -104,6 +112,8 @@ def follow(event: Record, channel: Record, reading: Record, is_notable: bool) ->
                 event.sizes[k] = values[lessons.MEASURE[k]]
         if not event.ruled:
             _vote(event, reading)
+    if likeness.reason == reasons.SPIKE and event.displaced >= _HELD and not event.returned:
+        likeness.reason = reasons.LEVEL_SHIFT  # even if the readings at the new level are no longer odd
     if likeness.reason <= FITTED_REASONS:
         likeness.magnitude = event.sizes[likeness.reason - 1]
         likeness.jump = event.sizes[reasons.SPIKE - 1]
@@ -147,8 +157,15 @@ def matters(event: Record, channel: Record, reading: Record) -> bool:
 
 @inner
 def _is_way_back(event: Record, channel: Record, reading: Record) -> bool:
-    is_home = abs(reading.y - event.before.expected) < _HOME * abs(event.jump)
-    return is_home or (not event.returned and _undoes(reading.y - channel.engine.context.last, event.jump))
+    is_home = abs(_departure(event, reading)) < _HOME * abs(event.jump)
+    step = reading.y - channel.engine.context.last - event.slope
+    return is_home or (not event.returned and _undoes(step, event.jump))
+
+
+@inner
+def _departure(event: Record, reading: Record) -> float:
+    """How far a reading is from where the feed was heading before the event."""
+    return reading.y - event.before.expected - event.slope * min(event.age, 2 * _HELD)
 
 
 @inner
@@ -173,7 +190,7 @@ def _vote(event: Record, reading: Record) -> None:
     for k in range(FITTED_REASONS):
         total += math.exp(outputs[head.FIRST_REASON + k] - highest)
     is_held = event.displaced >= _HELD and event.displaced >= min(event.age, 2 * _HELD) - 1
-    is_back = event.jumped and abs(reading.y - event.before.expected) < _HOME * abs(event.jump)
+    is_back = event.jumped and abs(_departure(event, reading)) < _HOME * abs(event.jump)
     weight = 0.2 if event.age < _ONSET or is_back else 1.0
     best = 0
     for k in range(FITTED_REASONS):
@@ -198,7 +215,7 @@ def _may_be_shift(event: Record, reason: int, is_held: bool) -> bool:
         return event.leapt
     if reason in (reasons.NOISIER, reasons.QUIETER):
         return is_held and not event.returned
-    return reason != reasons.BROKEN_RELATION
+    return reason not in (reasons.STUCK, reasons.BROKEN_RELATION)
 
 
 @inner

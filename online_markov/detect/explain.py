@@ -26,7 +26,7 @@ def explain(
     index, reason = int(verdict["channel"]), int(verdict["reason"])
     by_rule = reason in (reasons.SILENT, reasons.BEYOND_LIMIT, reasons.RESET) or not readings["judged"][index]
     shares = {index: 1.0} if by_rule else _shares(readings, index)
-    related = _related(inverse, index) if reason == reasons.BROKEN_RELATION else []
+    related = _related(inverse, index) if reason == reasons.BROKEN_RELATION and len(inverse) else []
     has_summaries = not by_rule and readings["present"][index]
     return Explanation(
         {names[i]: share for i, share in shares.items()},

@@ -1,7 +1,7 @@
 """A floor under the evidence of a reading that lies far outside everything healthy, or off a schedule.
 
-The head takes two or three like faults for a habit of the feed, since simulated feeds have such habits. A gross
-fault must go on alarming, unless it comes on a schedule or very often.
+The head takes two or three like faults for a habit of the feed, since simulated feeds have such habits.
+A gross fault must go on alarming, unless it comes on a schedule or very often.
 """
 
 import math
@@ -9,10 +9,15 @@ import math
 from online_markov._core.jit import Record, inner, layout
 from online_markov.detect import catalogue as c
 from online_markov.detect import extremes, tables
+from online_markov.predictor.scales import FIRST
 
 _MARGIN = 0.75  # of the healthy range, beyond it: about 10 standard deviations of normal noise
-_EVIDENCE = 2.0  # at that margin: just enough for an alarm at the default rate
+_EVIDENCE = 1.6  # at that margin: just enough for an alarm at the default rate
 _SLOPE = 6.0  # for each factor e in the margin, with no end, so that a wild reading alarms at any rate
+_YOUTH = 150.0  # readings, at which that margin is doubled, as a short range says little of a heavy tail
+_FIRST_MOVE = 0.8  # as a log of the margin
+_NEXT = 1.5  # steps of the resolution that hold the next count, even once the range has faded
+_LONG_STILL = 1_000  # readings without a move, after which the next counts as a first one again
 _HABIT = 6.0  # recent excursions, from which they are the feed's habit: about one in 500 readings
 _KEPT = 0.5 ** (1 / 2_000)  # of that count, at each reading
 _APART = 16  # readings between two excursions
@@ -27,23 +32,38 @@ EXCURSIONS = layout(recent="f8", since="i8")  # their fading count, and the read
 
 
 @inner
-def enforce(channel: Record, reading: Record) -> None:
-    """Raise a judged reading's evidence to the floor, if it is gross."""
+def enforce(channel: Record, reading: Record, lift: float) -> None:
+    """Raise a judged reading's evidence to the floor, if it is gross. The floor rises with the `lift`."""
     if reading.returning:
         return
-    if _is_misplaced(reading) or _is_restless(reading):
+    reading.untimely = _is_misplaced(reading) or _is_restless(reading)
+    if reading.untimely:
         reading.evidence = max(reading.evidence, _EVIDENCE)
     excess = _excess(channel, reading.y)
     if excess > 0 and channel.excursions.recent <= _HABIT and not _is_expected(channel, reading):
-        reading.evidence = max(reading.evidence, _EVIDENCE + _SLOPE * excess)
+        reading.evidence = max(reading.evidence, _EVIDENCE + lift + _SLOPE * excess)
 
 
 @inner
 def _excess(channel: Record, y: float) -> float:
     """The log of a reading's margin beyond the healthy range, over the least gross margin; or 0."""
-    healthy, scales = channel.extremes.healthy, channel.engine.scales
-    beyond = max(y - healthy.high, healthy.low - y) - scales.resolution  # one more count is no gross fault
-    least = _MARGIN * (healthy.high - healthy.low + scales.spread)
+    healthy, ever = channel.extremes.healthy, channel.extremes.ever
+    if healthy.low != healthy.high:
+        return _excess_over(healthy, channel, y)
+    if y == healthy.low:
+        return 0.0
+    # A feed that has never moved has no scale, so its first move is gross, but only just.
+    if ever.low >= ever.high:
+        return _FIRST_MOVE
+    is_rare = channel.excursions.since > _LONG_STILL
+    return max(_excess_over(ever, channel, y), _FIRST_MOVE * is_rare)
+
+
+@inner
+def _excess_over(span: Record, channel: Record, y: float) -> float:
+    scales = channel.engine.scales
+    beyond = max(y - span.high, span.low - y) - scales.resolution  # one more count is no gross fault
+    least = _MARGIN * (1 + _YOUTH / (channel.learned + 1)) * (span.high - span.low + scales.spread)
     return math.log(beyond) - math.log(least) if beyond > least > 0 else 0.0
 
 
@@ -80,5 +100,16 @@ def count(channel: Record, reading: Record, learning: bool) -> None:
     """Move on past a present reading, before the channel does."""
     excursions, is_gross = channel.excursions, _excess(channel, reading.y) > 0
     if learning:
+        _admit_next_count(channel, reading)
         excursions.recent = excursions.recent * _KEPT + (is_gross and excursions.since > _APART)
     excursions.since = 0 if is_gross else excursions.since + 1
+
+
+@inner
+def _admit_next_count(channel: Record, reading: Record) -> None:
+    """On a feed of small counts, take the next count into the healthy range when it comes again."""
+    healthy, ever, scales = channel.extremes.healthy, channel.extremes.ever, channel.engine.scales
+    is_next = healthy.high < reading.y <= healthy.high + _NEXT * scales.resolution
+    if is_next and reading.y <= ever.high + 0.5 * scales.resolution and scales.moves >= FIRST:
+        healthy.high = reading.y
+        healthy.step = max(healthy.step, reading.description.step)

@@ -224,6 +224,7 @@ def _return_to_former(channel: Record, reading: Record) -> None:
     _move_ranges(channel, former.scales["mean"] + state.shift, former.scales["mean"], 1 / state.factor)
     tables.rescale(channel.tables, 1 / state.factor)
     channel.engine.scales = former.scales
+    channel.engine.context.tamed = True  # so that the predictor believes this jump at once
     moved = reading.y - former.means[c.LEVEL_16]
     _restore_means(channel, reading, former.means, moved, _SOONEST_ADOPTION)
 

@@ -91,7 +91,7 @@ def learn(channels: Record, inverse: np.ndarray, work: np.ndarray, weight: float
 
 @inner
 def has_lost_channel(channels: Record, readings: Record) -> bool:
-    """Whether a channel in the regression is overdue, so that its last value can no longer stand in for it."""
+    """Whether a channel in the regression is overdue, so that its last value cannot stand in for it."""
     count = 0
     for i in range(len(channels)):
         count += channels[i].member.count > 0 and _is_overdue(channels[i]) and not readings[i].present
@@ -191,7 +191,7 @@ def _prior(i: int, size: int) -> float:
 
 @inner
 def _forget(inverse: np.ndarray, i: int) -> None:
-    """Take an entry out of the regression. Its Schur complement is the inverse for the other entries alone."""
+    """Take an entry out of the regression: its Schur complement is the inverse for the others alone."""
     if inverse[i, i] > 0:
         for row in range(len(inverse)):
             ratio = inverse[row, i] / inverse[i, i]

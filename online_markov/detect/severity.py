@@ -17,7 +17,7 @@ _MEMORY = 60.0  # readings, for one channel; a mean over many is steadier, and n
 _AT_ONCE = 0.35  # the weight of this reading's own severity, beside the lingering one
 _GAIN = 3.0  # before the logarithm
 # The ages, in readings, at which each part counts half: to a young model, much is new that is not odd.
-_SEVERITY_YOUTH = 1_000.0
+_SEVERITY_YOUTH = 1_500.0
 _NOVELTY_YOUTH = 50.0
 # Squared rarities under t_n or p_n that add to the head's severity, as (input, summary, weight).
 _SEVERE = (
@@ -27,9 +27,9 @@ _SEVERE = (
     (tables.MARGINAL, c.OF_SMOOTHNESS, 0.7),
 )
 # Those that add to the novelty.
-_NOVEL = ((tables.MARGINAL, c.OF_DAY_OFFSET, 0.5), (tables.MARGINAL, c.OF_OUTSIDE_DAYS, 0.75))
-_NEW_LEVEL = 6.0  # the weight of the margin beyond every earlier reading
-_NEW_STEP = 0.6  # of the squared excess over the largest healthy step
+_NOVEL = ((tables.MARGINAL, c.OF_DAY_OFFSET, 0.3), (tables.MARGINAL, c.OF_OUTSIDE_DAYS, 0.4))
+_NEW_LEVEL = 7.0  # the weight of the margin beyond every earlier reading
+_NEW_STEP = 0.5  # of the squared excess over the largest healthy step
 _BEYOND = 0.5  # for each factor e by which a jump passes the usual range, so that scores never level off
 
 LINGERING = layout(severity="f8")

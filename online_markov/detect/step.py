@@ -182,7 +182,7 @@ def _assess(
     machine.weigh(channels, readings, inverse, work, weights, t)
     for i in range(len(channels)):
         if readings[i].judged and readings[i].present:
-            gross.enforce(channels[i], readings[i])
+            gross.enforce(channels[i], readings[i], calibration.lift(detector.calibration))
         elif channels[i].meter.kind == kinds.STATE and not math.isnan(readings[i].conversion.raw):
             _weigh_label(detector, channels[i], readings[i], labels[channels[i].labels], t)
     row.oddest, space.evidence = pooling.pool(readings)
@@ -287,7 +287,7 @@ def _absorb(
     if row.oddest >= 0:
         detector.lingering.severity = space.lingering
         if learning and readings[row.oddest].present:  # the evidence of a label is a p-value already
-            calibration.learn(detector.calibration, space.evidence, row.p_value)
+            calibration.learn(detector.calibration, space.evidence, row.p_value, len(channels))
     if _has_reading(readings):
         clock.tick(detector.clock, row.time)
         for i in range(len(channels)):

@@ -282,5 +282,8 @@ def test_compiling_is_announced_once():
 def test_demo():
     done = subprocess.run([*COMMAND, "demo"], capture_output=True, text=True, check=True)
     assert "1,268 hourly readings" in done.stdout
-    oddest, alarms = done.stdout.split("Alarms")
-    assert oddest.count("  2022-") == 3 and "  2022-" in alarms
+    alarms = {line.split()[0]: line for line in done.stdout.splitlines() if line.startswith("  2022-")}
+    for day in ("2022-03-29", "2022-04-27"):  # the two drops that come after the warm-up
+        low, high = map(float, alarms[day].split()[3:6:2])
+        assert 98 < low < high < 112 and alarms[day].endswith("level shift")
+    assert len(alarms) <= 3  # the third may be the documented peak

@@ -52,7 +52,7 @@ def test_calibration_finds_the_bulk_of_an_unlike_law_and_keeps_the_tail():
     state = np.zeros(1, calibration.CALIBRATION)[0]
     state.knots = calibration.TYPICAL
     for value in np.random.default_rng(1).exponential(0.9, 40_000) - 14:
-        calibration.learn(state, value, calibration.p_value(state, value))
+        calibration.learn(state, value, calibration.p_value(state, value), 1)
     for excess in (0.5, 2.0, 4.0):
         assert calibration.p_value(state, excess - 14) == pytest.approx(np.exp(-excess / 0.9), rel=0.3)
     assert calibration.evidence_at(state, 1e-4) > -3

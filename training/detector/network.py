@@ -12,6 +12,7 @@ from online_markov.detect import catalogue, extremes, head, tables
 from online_markov.detect.reasons import SPIKE
 from training.detector.draws import Random
 from training.detector.examples import Examples, unpacked
+from training.optimiser import AdamW, Layers, backward
 
 _HEALTHY_WEIGHT = 1_500.0  # healthy readings for each fault, as the loss sees them
 _EVERY_READING = 0.1  # weight of the loss on all of a fault's readings, which keeps an incident open
@@ -26,8 +27,6 @@ _HEALTHY_A_STEP = 1_024
 _STEPS_A_DRAW = 1_000  # steps before the healthy readings' importance is measured again
 _LEARNING_RATE = 4e-3
 _WEIGHT_DECAY = 0.1
-_MOMENTUM = 0.9
-_POWER_MOMENTUM = 0.99
 # Real feeds differ from simulated ones, so the head must not lean on any one summary. Each summary's inputs
 # are blurred, and now and then dropped (Srivastava et al. 2014).
 _BLUR = 0.13
@@ -36,8 +35,6 @@ _DISTURBANCES = 32_768  # rows of both, drawn once
 _LARGEST_GRADIENT = 5.0
 
 _CONDITIONAL = slice(tables.CONDITIONAL * catalogue.COUNT, (tables.CONDITIONAL + 1) * catalogue.COUNT)
-
-Layers = list[np.ndarray]
 
 
 def silent() -> np.ndarray:
@@ -57,7 +54,7 @@ def fit(rng: Random, examples: Examples, steps: int, with_context: bool = True) 
     noise, masks = _disturbances(rng)
     if not with_context:
         masks[:, _CONDITIONAL] = layers[0][_CONDITIONAL] = 0.0
-    optimiser = _AdamW(layers)
+    optimiser = AdamW(layers, _WEIGHT_DECAY, _LARGEST_GRADIENT)
     shares = examples.weights / examples.weights.sum(dtype=np.float64)
     for first in range(0, steps, _STEPS_A_DRAW):
         chances = shares * _importance(layers, examples.healthy, centre) if first else np.sqrt(shares)
@@ -72,7 +69,7 @@ def fit(rng: Random, examples: Examples, steps: int, with_context: bool = True) 
             weights = shares[drawn] / chances[drawn] / _HEALTHY_A_STEP
             slopes = _loss_slopes(activations[-1], examples.reasons[chosen], weights)
             rate = _LEARNING_RATE * min(step / 100, 0.505 + 0.495 * np.cos(np.pi * step / steps))
-            optimiser.step(_backward(layers, activations, slopes), float(rate))
+            optimiser.step(backward(layers, activations[:-1], slopes), float(rate))
     layers[0][-1] -= centre @ layers[0][:-1]
     return np.array([tuple(layer.T for layer in layers)], head.WEIGHTS)
 
@@ -134,32 +131,3 @@ def _loss_slopes(outputs: np.ndarray, reasons: np.ndarray, weights: np.ndarray) 
     of_faulty[..., head.FIRST_REASON :] = _REASON_WEIGHT * wrong * softmax(evidence / 4, axis=1)[..., None]
     of_faulty /= count
     return slopes
-
-
-def _backward(layers: Layers, activations: list[np.ndarray], slopes: np.ndarray) -> Layers:
-    gradients = []
-    for layer, inputs in zip(layers[::-1], activations[-2::-1], strict=True):
-        gradients.append(np.vstack([inputs.T @ slopes, slopes.sum(axis=0)]))
-        if layer is not layers[0]:
-            slopes = (slopes @ layer[:-1].T) * (inputs > 0)
-    return gradients[::-1]
-
-
-class _AdamW:
-    """Changes the layers in place."""
-
-    def __init__(self, layers: Layers) -> None:
-        self._layers = layers
-        self._means = [np.zeros_like(layer) for layer in layers]
-        self._powers = [np.zeros_like(layer) for layer in layers]
-
-    def step(self, gradients: Layers, rate: float) -> None:
-        norm = np.sqrt(sum(float((gradient**2).sum()) for gradient in gradients))
-        shrink = min(1.0, _LARGEST_GRADIENT / float(norm))
-        for layer, gradient, mean, power in zip(
-            self._layers, gradients, self._means, self._powers, strict=True
-        ):
-            mean += (1 - _MOMENTUM) * (shrink * gradient - mean)
-            power += (1 - _POWER_MOMENTUM) * ((shrink * gradient) ** 2 - power)
-            layer[:-1] *= 1 - rate * _WEIGHT_DECAY
-            layer -= rate * mean / (np.sqrt(power) + 1e-8)
