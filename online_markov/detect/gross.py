@@ -38,7 +38,7 @@ def enforce(channel: Record, reading: Record, lift: float) -> None:
         return
     reading.untimely = _is_misplaced(reading) or _is_restless(reading)
     if reading.untimely:
-        reading.evidence = max(reading.evidence, _EVIDENCE)
+        reading.evidence = max(reading.evidence, _EVIDENCE + lift)
     excess = _excess(channel, reading.y)
     if excess > 0 and channel.excursions.recent <= _HABIT and not _is_expected(channel, reading):
         reading.evidence = max(reading.evidence, _EVIDENCE + lift + _SLOPE * excess)
