@@ -13,7 +13,7 @@ _ONSET = 3  # first readings, at which a level shift cannot be told from a spike
 _HELD = 6  # readings that must stay where a jump went, for it to be a level shift
 _REVISION = 1.3  # times the votes of the present reason that another needs in order to replace it
 _STUCK_RUN = 12  # equal readings
-_SHORTEST_STUCK = 16  # equal readings before "stuck" alarms, since loggers often hold a value for a few
+_SHORTEST_STUCK = 16  # equal readings below which "stuck" is doubtful, as loggers often hold a value
 _RARE_RUN = 0.01  # the tail probability below which such a run is a stuck sensor
 _LARGEST_KEPT = 0.97  # of the largest miss, at each reading
 _NEW_MISSES = 8.0  # typical misses that a jump must exceed to be a fault of its own
@@ -142,8 +142,6 @@ def matters(event: Record, channel: Record, reading: Record) -> bool:
     guard, reason = channel.guard, event.likeness.reason
     if event.recovery or (event.scheduled and event.age < event.interval // 2):
         return False
-    if reason == reasons.STUCK and 0 < reading.description.values[catalogue.OF_RUN] < _SHORTEST_STUCK:
-        return False
     is_unfiltered = guard.direction == 0 and guard.min_deviation == 0
     if is_unfiltered or not reading.present or reason in (reasons.STUCK, reasons.QUIETER):
         return True
@@ -171,6 +169,13 @@ def _departure(event: Record, reading: Record) -> float:
 @inner
 def _undoes(change: float, jump: float) -> bool:
     return abs(change + jump) < _UNDONE * abs(jump)
+
+
+@inner
+def is_doubtful(event: Record, reading: Record) -> bool:
+    """Whether an event needs stronger evidence than usual: an echo, or a run that is still short."""
+    run = reading.description.values[catalogue.OF_RUN] if reading.present else 0.0
+    return event.echo or (event.likeness.reason == reasons.STUCK and 0 < run < _SHORTEST_STUCK)
 
 
 @inner

@@ -54,11 +54,16 @@ def evaluate(weights: Record, activations: Record) -> None:
 @vectorised
 def _layer(weights: np.ndarray, inputs: np.ndarray, outputs: np.ndarray, least: np.float32) -> None:
     """One dense layer. With `least` at 0 its units are rectified."""
-    count = len(inputs)
-    for j in range(0, len(outputs), 2):  # two units a pass, so that each input is loaded half as often
-        one = other = np.float32(0.0)
+    count, last = len(inputs), len(outputs) - 1
+    for a in range(0, len(outputs), 4):  # four units a pass, so that each input is loaded a quarter as often
+        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+        sum_a = sum_b = sum_c = sum_d = np.float32(0.0)
         for i in range(count):
-            one += weights[j, i] * inputs[i]
-            other += weights[j + 1, i] * inputs[i]
-        outputs[j] = max(one + weights[j, count], least)
-        outputs[j + 1] = max(other + weights[j + 1, count], least)
+            sum_a += weights[a, i] * inputs[i]
+            sum_b += weights[b, i] * inputs[i]
+            sum_c += weights[c, i] * inputs[i]
+            sum_d += weights[d, i] * inputs[i]
+        outputs[a] = max(sum_a + weights[a, count], least)
+        outputs[b] = max(sum_b + weights[b, count], least)
+        outputs[c] = max(sum_c + weights[c, count], least)
+        outputs[d] = max(sum_d + weights[d, count], least)

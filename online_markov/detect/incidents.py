@@ -13,7 +13,7 @@ _NOTABLE = 1e-3  # this p-value, keeps an event open
 _FRESH = 24  # readings; channels that go wrong within these of each other are one incident
 _FEW = 2  # channels; an incident in more is the machine's, and takes in any others that follow
 WHOLE_FEED = 1.0  # the size of a silence in which no channel reports
-_ECHO_SHARE = 0.1  # of the false-alarm rate: the p-value at which an echo of an incident is one itself
+_DOUBT_SHARE = 0.1  # of the false-alarm rate: the p-value at which a doubtful event alarms
 _RECOVERED = 48  # readings without evidence in an event's own channel, after which another's fault is new
 
 INCIDENT = layout(
@@ -66,7 +66,7 @@ def watch(log: Record, channels: Record, readings: Record, taught: Record, row: 
     log.own_calm = 0 if (is_own and is_notable) or event.start == row.position else log.own_calm + 1
     alarm = not event.reported and (is_forced or is_known_fault or (is_odd and is_own))
     if alarm and not (is_known_fault or event.likeness.reason == reasons.BEYOND_LIMIT):
-        is_faint = event.echo and row.p_value > _ECHO_SHARE * row.rate
+        is_faint = events.is_doubtful(event, reading) and row.p_value > _DOUBT_SHARE * row.rate
         is_wanted = is_forced or (events.matters(event, own, reading) and not is_faint)
         alarm = is_wanted and not lessons.is_normal(taught, event.likeness)
     if alarm:

@@ -5,6 +5,7 @@ import math
 from online_markov._core.jit import Record, inner, layout
 from online_markov.detect import catalogue as c
 from online_markov.detect import extremes
+from online_markov.detect.logarithm import fast_log
 from online_markov.predictor import calendar, clock, context, history
 from online_markov.predictor.history import ago
 from online_markov.predictor.scales import FIRST, clip
@@ -213,7 +214,7 @@ def _summarise(channel: Record, reading: Record) -> None:
     values[c.OF_OUTSIDE_WEEKS] = means[c.OUTSIDE_WEEKS_8] + 0 * signals[c.OUTSIDE_WEEKS]
     values[c.OF_RELATION_8] = abs(means[c.RELATION_8]) + related
     values[c.OF_ROUGHNESS] = roughness
-    values[c.OF_CALM] = math.log(scales.step / (roughness + least_step))
+    values[c.OF_CALM] = float(fast_log(scales.step / (roughness + least_step)))
     values[c.OF_MISS_16] = means[c.MISS_16]
     values[c.OF_MOVE_16] = abs(means[c.LEVEL_16] - means[c.LEVEL_256])
     values[c.OF_HEIGHT_16] = means[c.LEVEL_16] - usual
@@ -221,7 +222,7 @@ def _summarise(channel: Record, reading: Record) -> None:
     values[c.OF_CYCLE_16] = abs(means[c.CYCLE_16]) + periodic
     values[c.OF_SHAPE_16] = means[c.SHAPE_16] * scales.spread + shaped
     values[c.OF_RELATION_NOISE] = means[c.RELATION_SIZE_16] + related
-    values[c.OF_SMOOTHNESS] = math.log(scales.step / (means[c.BEND_24] + least_step))
+    values[c.OF_SMOOTHNESS] = float(fast_log(scales.step / (means[c.BEND_24] + least_step)))
     values[c.OF_PATTERN] = math.nan if memory.since_return else pattern
     values[c.OF_DAY_OFFSET] = abs(means[c.DAY_32]) + dated
     values[c.OF_DAY_ACTIVITY] = means[c.ROOT_STEP_64] ** 2 / (means[c.EXPECTED_STEP_64] + least_step) + dated
@@ -304,14 +305,14 @@ def _note_traits(channel: Record, reading: Record) -> None:
     scales, signals = engine.scales, description.signals
     dated = not math.isnan(signals[c.DAY])
     for k, trait in enumerate((
-        0.5 * math.log(min(channel.tables.age + 1, _OLDEST) / _TYPICAL_AGE),
-        0.5 * math.log(min(scales.moves + 1, 100) / 100),
+        0.5 * fast_log(min(channel.tables.age + 1, _OLDEST) / _TYPICAL_AGE),
+        0.5 * fast_log(min(scales.moves + 1, 100) / 100),
         0.0 if math.isnan(signals[c.CYCLE]) else 1.0,
         description.outlook.days / calendar.RECENT_DAYS if dated else 0.0,
         description.outlook.weeks / 2 if dated else 0.0,
         description.means[c.REPEAT_1024],
-        0.3 * math.log(scales.step / scales.spread),
-        0.5 * math.log(min(scales.error / scales.step, 3.0) + 0.01),
+        0.3 * fast_log(scales.step / scales.spread),
+        0.5 * fast_log(min(scales.error / scales.step, 3.0) + 0.01),
         min(scales.resolution / scales.step, 1.0),
         min(reading.frame.gap, 4) / 4,
         1.0 if description.classes[c.BY_VALUE] == 0 else 0.0,

@@ -12,6 +12,7 @@ import numpy as np
 
 from online_markov._core.jit import Record, inlined, inner, layout
 from online_markov.detect.catalogue import CLASSES, CONTEXT, COUNT, UNIT, UNIT_FREE, WINDOW
+from online_markov.detect.logarithm import fast_log
 from online_markov.predictor.scales import clip
 
 NODES = 32
@@ -42,7 +43,6 @@ _HIGHEST = np.float32(NODES + 12)  # places beyond the grid still raise the head
 _LEAD = np.float32(3.0)  # nodes below a quantile at which the head's input for the margin starts to rise
 _PHASES = 4  # a value is placed to a quarter of a node
 _ALL_NODES = np.arange(NODES)
-_LOG_2 = np.float32(math.log(2))
 
 TABLES = layout(
     above=("f4", (COUNT, CLASSES + 1, NODES)),
@@ -84,7 +84,7 @@ def rank(tables: Record, description: Record, ranking: Record, inputs: np.ndarra
         ranking.known[k] = known
         ranking.place[k] = _stretch(tables, description.units, k, value) if known else 1.0
     for k in range(COUNT):  # loops of plain arithmetic are kept apart, so that they are vectorised
-        ranking.place[k] = min(np.float32(NODES_PER_LOG) * _log(ranking.place[k]), _HIGHEST)
+        ranking.place[k] = min(np.float32(NODES_PER_LOG) * fast_log(ranking.place[k]), _HIGHEST)
     for k in range(COUNT):
         place = min(ranking.place[k], np.float32(NODES - 1.001))
         node = np.uint64(place)
@@ -101,8 +101,8 @@ def rank(tables: Record, description: Record, ranking: Record, inputs: np.ndarra
     zero = np.float32(0.0)
     for k in range(COUNT):
         place, scale = ranking.place[k], ranking.known[k] * np.float32(PER_NAT)
-        inputs[CONDITIONAL * COUNT + k] = -scale * _log(ranking.conditional[k] + _RAREST)
-        inputs[MARGINAL * COUNT + k] = -scale * _log(ranking.marginal[k] + _RAREST)
+        inputs[CONDITIONAL * COUNT + k] = -scale * fast_log(ranking.conditional[k] + _RAREST)
+        inputs[MARGINAL * COUNT + k] = -scale * fast_log(ranking.marginal[k] + _RAREST)
         inputs[HEIGHT * COUNT + k] = np.float32(0.5) * scale * place
         inputs[OVER_1_IN_100 * COUNT + k] = scale * max(place + _LEAD - tables.one_in_100[k], zero)
         inputs[OVER_1_IN_1000 * COUNT + k] = scale * max(place + _LEAD - tables.one_in_1000[k], zero)
@@ -180,7 +180,7 @@ def count(tables: Record, k: int, place: float, row: int, weight: float) -> None
 @inlined
 def place_of(tables: Record, units: np.ndarray, k: int, value: float) -> float:
     """Where a value of summary `k` lies on the grid, in nodes."""
-    return NODES_PER_LOG * np.float64(_log(np.float32(_stretch(tables, units, k, value))))
+    return NODES_PER_LOG * np.float64(fast_log(np.float32(_stretch(tables, units, k, value))))
 
 
 @inner
@@ -240,18 +240,3 @@ def _fade(tables: Record) -> None:
             for i in range(NODES):
                 faded = tables.above[k, row, i] * kept
                 tables.above[k, row, i] = faded if faded > _LEAST_COUNT else np.float32(0.0)
-
-
-@inner
-def _log(x: np.float32) -> np.float32:
-    """The natural logarithm of a positive float, to within 1e-5. Unlike `math.log`, it is vectorised."""
-    bits = np.float32(x).view(np.int32)
-    exponent = np.float32(np.int32(bits >> np.int32(23)) - np.int32(127))
-    mantissa = np.int32((bits & np.int32(0x7FFFFF)) | np.int32(0x3F800000)).view(np.float32)  # in [1, 2)
-    # log(m) = 2 artanh(r), whose series converges fast because r is at most 1/3.
-    r = (mantissa - np.float32(1)) / (mantissa + np.float32(1))
-    square = r * r
-    series = np.float32(2) + square * (
-        np.float32(2 / 3) + square * (np.float32(2 / 5) + square * np.float32(2 / 7))
-    )
-    return exponent * _LOG_2 + r * series
