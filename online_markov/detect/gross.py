@@ -18,6 +18,7 @@ _YOUTH = 150.0  # readings, at which that margin is doubled, as a short range sa
 _FIRST_MOVE = 0.8  # as a log of the margin
 _NEXT = 1.5  # steps of the resolution that hold the next count, even once the range has faded
 _LONG_STILL = 1_000  # readings without a move, after which the next counts as a first one again
+_FIRST_SCHEDULE = 1_000  # readings, before which a period may be a coincidence
 _HABIT = 6.0  # recent excursions, from which they are the feed's habit: about one in 500 readings
 _KEPT = 0.5 ** (1 / 2_000)  # of that count, at each reading
 _APART = 16  # readings between two excursions
@@ -36,7 +37,9 @@ def enforce(channel: Record, reading: Record, lift: float) -> None:
     """Raise a judged reading's evidence to the floor, if it is gross. The floor rises with the `lift`."""
     if reading.returning:
         return
-    reading.untimely = _is_misplaced(reading) or _is_restless(reading)
+    reading.untimely = channel.learned >= _FIRST_SCHEDULE and (
+        _is_misplaced(reading) or _is_restless(reading)
+    )
     if reading.untimely:
         reading.evidence = max(reading.evidence, _EVIDENCE + lift)
     excess = _excess(channel, reading.y)
