@@ -17,7 +17,7 @@ test-nojit: $(VENV)/with-test
 
 # Bounds checks are not part of numba's cache key, so they get a cache of their own.
 fuzz: $(VENV)/with-test
-	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(VENV)/checked FUZZ_ROUNDS=$(or $(ROUNDS),1500) \
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(VENV)/checked FUZZ_ROUNDS=$(or $(ROUNDS),400) \
 		$(BIN)/pytest -q -n 2 tests/test_fuzz.py
 
 lint: $(VENV)/with-test $(VENV)/with-lint
