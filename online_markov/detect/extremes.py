@@ -24,10 +24,12 @@ from online_markov.predictor.scales import clip
     REACH,  # how much of that this reading goes
 ) = range(8)
 INPUTS = REACH + 1
-_KEPT = (
-    0.996  # of each extreme's distance from the usual, at the end of a block: a half-life of 44,000 readings
-)
+# The shares of an extreme's distance from the usual level that are kept at the end of each block.
+_KEPT = 0.996  # a half-life of 44,000 readings
 _KEPT_OF_FAULTS = 0.97  # a half-life of 6,000
+_LEAST_STEP = 0.1  # of the typical step: added to the largest, so that their ratio stays finite
+_LEAST_RUN = 3  # readings added to the longest run, so that a first repeat is no record
+_MARGIN_SCALE = 0.7  # brings the margins to the size of the head's other inputs
 _MOST_GROWTH = 4.0  # times the healthy extreme that a fault may count for, so that junk is soon forgotten
 _FINEST = 8.0  # margins are told apart from about an eighth of the range
 _LARGEST_INPUT = 3.0  # a logarithm
@@ -53,18 +55,16 @@ def initialise(extremes: np.ndarray) -> None:
 def describe(extremes: Record, engine: Record, y: float, step: float, run: float, inputs: np.ndarray) -> None:
     """Write the head's inputs for a reading, its absolute step, and its run of equal readings."""
     healthy, scales = extremes.healthy, engine.scales
-    above = max(healthy.high - scales["mean"], 0.0) + scales.spread
-    below = max(scales["mean"] - healthy.low, 0.0) + scales.spread
+    usual = scales["mean"]
+    extent = max(healthy.high - usual if y > usual else usual - healthy.low, 0.0) + scales.spread
     inputs[BEYOND_SETTLED] = _margin(extremes.settled, y, scales.spread)
     inputs[BEYOND_HEALTHY] = _margin(healthy, y, scales.spread)
     inputs[BEYOND_ALL] = _margin(extremes.ever, y, scales.spread)
-    inputs[STEP] = _excess(step, healthy.step + 0.1 * scales.step)
-    inputs[STEP_OF_ALL] = _excess(step, extremes.ever.step + 0.1 * scales.step)
-    inputs[RUN] = _excess(run, extremes.run + 3)
-    inputs[TAIL] = 0.5 * clip(
-        math.log((above if y > scales["mean"] else below) / (4 * scales.spread)), _LARGEST_INPUT
-    )
-    inputs[REACH] = _excess(abs(y - scales["mean"]), above if y > scales["mean"] else below)
+    inputs[STEP] = _excess(step, healthy.step + _LEAST_STEP * scales.step)
+    inputs[STEP_OF_ALL] = _excess(step, extremes.ever.step + _LEAST_STEP * scales.step)
+    inputs[RUN] = _excess(run, extremes.run + _LEAST_RUN)
+    inputs[TAIL] = 0.5 * clip(math.log(extent / (4 * scales.spread)), _LARGEST_INPUT)
+    inputs[REACH] = _excess(abs(y - usual), extent)
 
 
 @inner
@@ -108,7 +108,7 @@ def _margin(span: Record, y: float, spread: float) -> float:
     beyond = max(y - span.high, span.low - y)
     if beyond <= 0 or span.low > span.high:
         return 0.0
-    return min(0.7 * math.log1p(_FINEST * beyond / (span.high - span.low + spread)), _LARGEST_INPUT)
+    return min(_MARGIN_SCALE * math.log1p(_FINEST * beyond / (span.high - span.low + spread)), _LARGEST_INPUT)
 
 
 @inner
