@@ -11,6 +11,8 @@ import numba
 import numpy as np
 from numba.extending import register_jitable
 
+from online_markov._core import pipeline
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 # One element of an array of `layout(...)`: named fields, passed by reference, the same with the JIT off.
@@ -18,6 +20,7 @@ Record = Any
 
 # No fastmath flag is set here, so NaN tests survive and results do not depend on how a call was inlined.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_HELPER_OPTIONS: dict[str, Any] = {"_nrt": False, "pipeline_class": pipeline.Helper, **_OPTIONS}
 _ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from (online_markov[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
@@ -49,17 +52,23 @@ def compiled_step(function: F) -> F:
 
 
 def inner(function: F) -> F:
-    """Compile a function into its compiled callers. It may not allocate. From Python it runs as written."""
-    return cast(F, register_jitable(_nrt=False, **_OPTIONS)(function))
+    """Compile a function into its compiled callers. From Python it runs as written.
+
+    It may not allocate or raise, nor hold a closure, a comprehension or a generator.
+    """
+    return cast(F, register_jitable(**_HELPER_OPTIONS)(function))
 
 
 def inlined(function: F) -> F:
     """Like `inner`, for helpers whose arithmetic costs less than passing them their arrays."""
-    return cast(F, register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(function))
+    return cast(F, register_jitable(forceinline=True, **_HELPER_OPTIONS)(function))
 
 
 def vectorised(function: F) -> F:
-    """Like `inner`, for a loop whose sums may be taken in any order, so that it runs on vectors."""
+    """Like `inner`, for a loop whose sums may be taken in any order, so that it runs on vectors.
+
+    It is optimised on its own, so that the order is the same for every caller.
+    """
     return cast(F, register_jitable(_nrt=False, fastmath={"reassoc", "contract"}, **_OPTIONS)(function))
 
 
@@ -96,10 +105,11 @@ class Fields:
 def _cached(function: F, **options: Any) -> F:
     # numba's cache misses edits to a callee in another file, so the sources become part of its key.
     function.__qualname__ += "_" + _digest(function.__module__)
+    options |= {"pipeline_class": pipeline.EntryPoint, **_OPTIONS}
     try:
-        return cast(F, numba.njit(cache=True, **options, **_OPTIONS)(function))
+        return cast(F, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # neither the install nor the user's cache folder can be written
-        return cast(F, numba.njit(**options, **_OPTIONS)(function))
+        return cast(F, numba.njit(**options)(function))
 
 
 @functools.cache
