@@ -1,11 +1,14 @@
 """Many rows, checked once, that one detector or several will judge."""
 
+import functools
 import reprlib
 from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 
 from online_markov._core.local_time import LocalTimes
+from online_markov.detect import zones
 from online_markov.detect.verdict import VERDICT, Explanation
 
 
@@ -24,7 +27,8 @@ class Batch:
         As in `Verdicts`.
     """
 
-    def __init__(self, columns: dict[Hashable, np.ndarray], times: LocalTimes, band: bool) -> None:
+    def __init__(self, columns: dict[Hashable, np.ndarray], times: LocalTimes, band: bool, t: Any) -> None:
+        self._given_times = t
         self.columns = columns
         self.times = np.array(times)
         self.band = bool(band)
@@ -36,6 +40,11 @@ class Batch:
 
     def __len__(self) -> int:
         return self.times.shape[1]
+
+    @functools.cached_property
+    def lacks_zone(self) -> bool:
+        """Whether the times were given with no zone."""
+        return zones.lack_zone(self._given_times, len(self))
 
 
 def common_length(columns: dict[Hashable, np.ndarray]) -> int:

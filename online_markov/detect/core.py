@@ -45,6 +45,7 @@ class Core:
         self.labels = np.zeros(0, states.STATES)
         self.lessons = np.zeros(0, lessons.LESSON)
         self.inverse = np.zeros((0, 0))
+        self.former_offset: float | None = None  # from a change of zone until the next time; see `zones`
         self.refresh()
 
     def refresh(self) -> None:
@@ -180,7 +181,7 @@ class Core:
         if kind == kinds.STATE:
             self.channels["labels"][index] = len(self.labels)
             self.labels = _joined(self.labels, np.zeros(1, states.STATES))
-            self.labels["time"][-1] = np.nan
+            self.labels["clock"]["time"][-1] = np.nan
             self.codes[index] = {}
 
     def _rebuild(self, index: int, kind: int) -> None:

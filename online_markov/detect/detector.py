@@ -12,7 +12,7 @@ from river import base
 
 from online_markov._core.inputs import as_duration
 from online_markov._core.local_time import as_local_time
-from online_markov.detect import channel, intake, kinds, log, saving, step
+from online_markov.detect import channel, intake, kinds, log, saving, step, zones
 from online_markov.detect.batch import Batch
 from online_markov.detect.core import Core
 from online_markov.detect.reasons import REASONS, SILENT
@@ -159,7 +159,7 @@ class MarkovDetector(base.AnomalyDetector, Saved):
         """
         batch = self.batch(values, t, band)
         self.update_rows(batch, np.arange(len(batch)))
-        return Verdicts(batch.records, self.channels, batch.explanations)
+        return Verdicts(batch.records, self.channels, batch.explanations, self.kinds, self.limits)
 
     def batch(self, values: Any, t: Any = None, band: bool = False) -> Batch:
         """Check what `update_many` takes, once for all detectors that have these settings."""
@@ -294,7 +294,7 @@ class MarkovDetector(base.AnomalyDetector, Saved):
         if name in Settings.NAMES:
             self._settings.assign(name, value)
         if name == "timezone" and "_core" in known and value != self.timezone:
-            self._core.detector["offset"] = np.nan  # so that the change is not taken for daylight saving
+            zones.begin_change(self._core)
         known[name] = value
         if "_core" in known and (name in Settings.NAMES or name == "_core"):
             self._core.apply(self._settings)

@@ -3,15 +3,16 @@
 import math
 
 from online_markov._core.jit import Record, inner, layout
-from online_markov.detect import catalogue, reasons
+from online_markov.detect import catalogue, kinds, reasons
 
-_CLEAR = 40  # readings within the limits, after which passing one again is a new incident
-_SILENT_TIMES = 3.0  # the longest usual absence, plus
-_SILENT_ROWS = 8.0  # these rows, before a channel counts as silent
-_ABSENCE_KEPT = 1 - 1e-4  # of that longest absence, at each reading
-_ABSENCE_GROWTH = 1.5  # the most that one outage may lengthen it by
-_BEYOND_USUAL = 6.0  # spreads that a silenced drift must also go, so that a daily swing cannot complete it
-_HOME = 0.25  # of its farthest point, within which a silenced drift is over
+_CLEARING_READINGS = 40  # within the limits, before passing one is a new incident; so noise does not flap
+# A channel is silent after _SILENT_FACTOR times its longest usual absence, plus _SILENT_ROWS rows.
+_SILENT_FACTOR = 3.0
+_SILENT_ROWS = 8.0
+_ABSENCE_DECAY = 1 - 1e-4  # of that longest absence at each reading, so that an old outage is forgotten
+_ABSENCE_GROWTH = 1.5  # the factor by which one outage may lengthen it, so that the next still alarms
+_LEAST_DRIFT = 6.0  # spreads that a silenced drift must also go, so that a daily swing cannot complete it
+_RETURNED = 0.25  # the share of its farthest distance within which a silenced drift is over
 
 GUARD = layout(
     direction="f8",  # 1, -1, or 0 for both
@@ -20,10 +21,10 @@ GUARD = layout(
     high="f8",
     clearing="i8",  # readings within the limits that are still due; 0 if none was passed lately
     absent="i8",  # rows since its latest reading in which other channels had one
-    usual_absence="f8",
+    usual_absence="f8",  # the longest of those, fading
     anchor="f8",  # the level before a drift that `min_deviation` has silenced so far
     anchor_spread="f8",  # 0 if there is no such drift
-    farthest="f8",
+    farthest="f8",  # from the anchor, so far
 )
 
 
@@ -32,13 +33,14 @@ def rule(channel: Record, reading: Record, is_ready: bool) -> int:
     """The reason for which a rule opens an incident at this row, or NO_REASON."""
     guard = channel.guard
     if math.isnan(reading.conversion.raw):
-        is_due = is_ready and guard.absent == int(_SILENT_TIMES * guard.usual_absence + _SILENT_ROWS)
+        is_due = is_ready and guard.absent == int(_SILENT_FACTOR * guard.usual_absence + _SILENT_ROWS)
         return reasons.SILENT if is_due else reasons.NO_REASON
     if is_beyond(guard, reading) and guard.clearing == 0:
         return reasons.BEYOND_LIMIT
-    if reading.conversion.reset and is_ready and channel.meter.resets == 0 and channel.meter.declared == 0:
-        return reasons.RESET  # nobody said that this is a counter, so its first fall is news
-    return reasons.DRIFT if reading.present and _has_arrived(channel) else reasons.NO_REASON
+    is_first_reset = reading.conversion.reset and channel.meter.resets == 0
+    if is_first_reset and is_ready and channel.meter.declared == kinds.AUTO:
+        return reasons.RESET  # it may be no counter after all, but a level that has collapsed
+    return reasons.DRIFT if reading.present and _has_drifted_enough(channel) else reasons.NO_REASON
 
 
 @inner
@@ -62,13 +64,13 @@ def advance(channel: Record, reading: Record, is_ready: bool) -> None:
         return
     longest = _ABSENCE_GROWTH * guard.usual_absence + _SILENT_ROWS if is_ready else math.inf
     counted = min(guard.absent, longest) if channel.learned > 0 else 0.0
-    guard.usual_absence = max(guard.usual_absence * _ABSENCE_KEPT, counted)
+    guard.usual_absence = max(guard.usual_absence * _ABSENCE_DECAY, counted)
     guard.absent = 0
-    guard.clearing = _CLEAR if is_beyond(guard, reading) else max(guard.clearing - 1, 0)
+    guard.clearing = _CLEARING_READINGS if is_beyond(guard, reading) else max(guard.clearing - 1, 0)
     if guard.anchor_spread > 0:
         distance = abs(channel.memory.means[catalogue.LEVEL_256] - guard.anchor)
         guard.farthest = max(guard.farthest, distance)
-        if distance < _HOME * guard.farthest or _has_arrived(channel):
+        if distance < _RETURNED * guard.farthest or _has_drifted_enough(channel):
             guard.anchor_spread = 0.0
 
 
@@ -83,7 +85,8 @@ def note_silenced(channel: Record, origin: float) -> None:
 
 
 @inner
-def _has_arrived(channel: Record) -> bool:
+def _has_drifted_enough(channel: Record) -> bool:
+    """Whether a drift that was silenced has now reached `min_deviation`."""
     guard = channel.guard
     deviation = channel.memory.means[catalogue.LEVEL_16] - guard.anchor
-    return 0 < _BEYOND_USUAL * guard.anchor_spread < abs(deviation) and is_wanted(guard, deviation)
+    return 0 < _LEAST_DRIFT * guard.anchor_spread < abs(deviation) and is_wanted(guard, deviation)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from online_markov._core.local_time import as_local_time, as_local_times
-from online_markov.detect import kinds, step
+from online_markov.detect import kinds, step, zones
 from online_markov.detect.batch import Batch, common_length
 from online_markov.detect.core import Core
 from online_markov.detect.settings import Settings
@@ -23,6 +23,8 @@ def run_one(core: Core, settings: Settings, x: Any, t: Any, mode: int, band: boo
         core.time[0, 0] = math.nan
     else:
         core.time[0, 0], core.time[1, 0] = as_local_time(t, settings.timezone)
+        if core.former_offset is not None:
+            zones.settle_change(core, core.time[0, 0], core.time[1, 0], zones.lack_zone([t], 1))
     if type(x) is not dict and (type(x) is float or not isinstance(x, Mapping)):
         x = {_sole_channel(core): x}
     if not settings.on and not x.keys() <= core.names.keys():
@@ -56,11 +58,13 @@ def make_batch(core: Core, settings: Settings, values: Any, t: Any, band: bool) 
         raise ValueError(f"there is no channel to watch among the columns {reprlib.repr(given)}")
     if t is None:
         _require_no_rate_per_time(settings)
-    return Batch(columns, as_local_times(t, common_length(columns), settings.timezone), band)
+    return Batch(columns, as_local_times(t, common_length(columns), settings.timezone), band, t)
 
 
 def run_rows(core: Core, settings: Settings, batch: Batch, rows: np.ndarray, mode: int) -> None:
     """Put some rows of a batch through the step, which leaves their verdicts in the batch."""
+    if core.former_offset is not None and len(timed := rows[~np.isnan(batch.times[0, rows])]):
+        zones.settle_change(core, batch.times[0, timed[0]], batch.times[1, timed[0]], batch.lacks_zone)
     if batch.table is not None and len(core.names) <= 1:
         if not core.names:
             _add_channels(core, settings, batch.columns)

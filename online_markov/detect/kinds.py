@@ -15,21 +15,27 @@ from online_markov.predictor.scales import clip
 KINDS = ("auto", "level", "counter", "angle", "state")
 AUTO, LEVEL, COUNTER, ANGLE, STATE = range(len(KINDS))
 
-TURN = 360.0
-_FARTHEST_ANGLE = 240.0  # from the usual direction; past the opposite one, so that noise there does not flip
-_NEWEST = 64  # readings of the history that move with a flip, which is more than the predictor's lags
+TURN = 360.0  # degrees
+# An unwrapped angle is brought back a turn once it is this far from its usual direction. That is past the
+# opposite direction, so that noise there does not send it to and fro.
+_FARTHEST_ANGLE = 240.0
+_MOVED_READINGS = 64  # of the history that are brought back with it, which is more than the predictor's lags
 _LONGEST_MOVED_MEAN = 64  # readings; longer means of an angle stay near the usual direction
-_PLAUSIBLE_STEPS = 4.0  # typical steps, within which a jump across north is taken for a wrap
+_SMALLEST_WRAP = 0.75 * TURN  # a smaller step is no evidence that a feed is an angle
+_LARGEST_ANGLE = 1e15  # degrees; keeps a number of turns within an integer
+_PLAUSIBLE_STEPS = 4.0  # typical steps, within which a jump across the end of a range is taken for a wrap
 
 _FIRST_RISES = 32  # in a row from the start, which mark a counter; chance gives that once in 1e9 or less
 _FIRST_FALLS = 2  # that are forgiven as junk at the start
 _RESET_RISES = 8.0  # typical rises, beyond which a fall is a reset
 _SHORTEST_CYCLE = 8  # rises between resets; with fewer, the feed is hardly a counter
-_RISES_PER_DOUBT = 256  # a counter is believed through one more small fall for each of these,
-_MOST_DOUBT = 8.0  # up to this many in a short while
-_DOUBT_KEPT = 1 - 1 / 64  # at each reading that fits
-_RISE_MEMORY = 256  # readings
+_RISES_PER_MISFIT = 256  # a recognised counter survives one more small fall for each of these
+_MOST_MISFITS = 8.0  # recent ones, at which a recognised kind is given up
+_MISFIT_DECAY = 1 - 1 / 64  # of their count, at each reading that fits
+_RISE_MEMORY = 256  # readings, over which the mean rise is taken
 _SHORTEST_SPAN = 0.1  # intervals, so that two stamps close together cannot blow a rate up
+# A stamp is taken to be wrong if ignoring it brings a counter's rate this many times nearer to the last one.
+_WRONG_STAMP_RATIO = 4.0
 _WRAP_BITS = (8, 16, 24, 31, 32, 64)  # the widths of registers; decimal dials wrap at powers of ten
 
 METER = layout(
@@ -40,18 +46,18 @@ METER = layout(
     missed="i8",  # readings since then
     rises="i8",  # since the last fall that no counter would make
     cycle="i8",  # rises since the last reset
-    falls="i8",
+    falls="i8",  # while it was modelled as a level
     resets="i8",
-    doubt="f8",  # recent readings that speak against a kind that was only recognised
+    doubt="f8",  # a fading count of misfits: readings that speak against a kind that was only recognised
     rise="f8",  # the mean rise of a reading
-    raw_scatter="f8",  # of rises around that mean, as they came
+    raw_scatter="f8",  # the mean absolute deviation of rises from that, as they came
     timed_scatter="f8",  # and once divided by the time that they took
 )
 CONVERSION = layout(
     raw="f8",
     value="f8",  # to be modelled; NaN for none
     span="f8",  # raw units for each modelled one: for a counter, the intervals since its last reading
-    timed_span="f8",
+    timed_span="f8",  # those intervals as the stamps have them
     kind="i8",
     reset="?",  # a counter has started again, and not at the end of its range
 )
@@ -67,7 +73,7 @@ def convert(meter: Record, engine: Record, memory: Record, raw: float, t: float,
     if math.isnan(conversion.raw):
         return
     if meter.kind == COUNTER:
-        _as_rate(meter, engine.context.clock, t, conversion)
+        _as_rate(meter, engine.context, t, conversion)
     elif meter.kind == ANGLE or (meter.declared == AUTO and _crosses_north(engine, memory, raw)):
         conversion.kind = ANGLE
         if engine.seen > 0 and abs(raw) <= TURN:
@@ -84,7 +90,7 @@ def advance(meter: Record, engine: Record, memory: Record, t: float, conversion:
     meter.kind = conversion.kind
     if meter.kind == ANGLE:
         _follow_angle(meter, engine, memory, conversion.raw)
-    elif not math.isnan(rise):
+    elif not (math.isnan(rise) or _is_out_of_order(meter, engine.context.clock, rise, t)):
         _follow_rises(meter, rise, conversion)
     meter.last = conversion.raw
     meter.last_time = t
@@ -92,27 +98,35 @@ def advance(meter: Record, engine: Record, memory: Record, t: float, conversion:
     if meter.declared != AUTO or meter.kind == ANGLE:
         return False
     if meter.kind == COUNTER:
-        return meter.doubt >= min(1 + meter.rises // _RISES_PER_DOUBT, _MOST_DOUBT)
+        return meter.doubt >= min(1 + meter.rises // _RISES_PER_MISFIT, _MOST_MISFITS)
     return meter.rises >= (_FIRST_RISES if meter.falls <= _FIRST_FALLS else history.LENGTH)
 
 
 @inner
 def shown(conversion: Record, value: float) -> float:
     """A modelled value in the terms of the raw reading."""
-    if conversion.kind == LEVEL or math.isnan(conversion.value):
-        return value if conversion.kind == LEVEL else math.nan
+    if conversion.kind == LEVEL:
+        return value
     return conversion.raw + (value - conversion.value) * conversion.span
 
 
 @inner
-def _as_rate(meter: Record, stamps: Record, t: float, conversion: Record) -> None:
+def _as_rate(meter: Record, context: Record, t: float, conversion: Record) -> None:
+    """Convert a counter's total to its rise in one usual interval, or to NaN if that is unknown."""
+    stamps = context.clock
     rise = conversion.raw - meter.last
-    conversion.span = conversion.timed_span = 1.0 + meter.missed
+    readings = 1.0 + meter.missed
+    conversion.span = conversion.timed_span = readings
+    if _is_out_of_order(meter, stamps, rise, t):
+        conversion.value = math.nan
+        return
     if t > meter.last_time and stamps.intervals > 0:
-        conversion.timed_span = max((t - meter.last_time) / clock.spacing(stamps), _SHORTEST_SPAN)
-        # Stamps may jitter while the readings are regular, so time is used only where it explains the rises.
-        by_time = meter.timed_scatter < meter.raw_scatter or conversion.timed_span > 1.5
-        conversion.span = conversion.timed_span if by_time else 1.0
+        intervals = max((t - meter.last_time) / clock.spacing(stamps), _SHORTEST_SPAN)
+        if not _is_wrong_stamp(rise, readings, intervals, context.last):
+            conversion.timed_span = intervals
+            # Stamps may jitter while readings are regular, so time is used only where it explains the rises.
+            by_time = meter.timed_scatter < meter.raw_scatter or intervals > clock.GAP_INTERVALS
+            conversion.span = intervals if by_time else 1.0
     conversion.value = rise / conversion.span
     if rise < 0 and _is_reset(meter, conversion.raw):
         conversion.value = math.nan  # how far it rose before it started again is unknown
@@ -120,14 +134,32 @@ def _as_rate(meter: Record, stamps: Record, t: float, conversion: Record) -> Non
 
 
 @inner
+def _is_out_of_order(meter: Record, stamps: Record, rise: float, t: float) -> bool:
+    """Whether a total is an earlier one that comes late, or the last one again. Neither gives a rate."""
+    if t == meter.last_time:
+        return rise == 0 and clock.spacing(stamps) == stamps.interval  # unless readings often share a stamp
+    return t < meter.last_time and rise < 0
+
+
+@inner
+def _is_wrong_stamp(rise: float, readings: float, intervals: float, last_rate: float) -> bool:
+    """Whether the time has jumped while the counter rose as usual, as when a clock is set or changes."""
+    has_jumped = max(intervals / readings, readings / intervals) > clock.GAP_INTERVALS
+    by_readings = abs(rise / readings - last_rate)
+    return has_jumped and _WRONG_STAMP_RATIO * by_readings < abs(rise / intervals - last_rate)
+
+
+@inner
 def _is_reset(meter: Record, raw: float) -> bool:
+    """Whether a fall is too large to be noise: by half of the total, or by many typical rises."""
     return 0 <= raw <= meter.last / 2 or meter.last - raw > _RESET_RISES * meter.rise
 
 
 @inner
 def _is_wrap(meter: Record, raw: float, span: float) -> bool:
     """Whether a fall is one ordinary rise, modulo the range of a register or a dial."""
-    fall, slack = meter.last - raw, _PLAUSIBLE_STEPS * (meter.rise + meter.raw_scatter) * span
+    fall = meter.last - raw
+    slack = _PLAUSIBLE_STEPS * (meter.rise + meter.raw_scatter) * span
     for bits in _WRAP_BITS:
         if 0 <= 2.0**bits - fall <= slack:
             return True
@@ -136,23 +168,26 @@ def _is_wrap(meter: Record, raw: float, span: float) -> bool:
 
 @inner
 def _follow_rises(meter: Record, rise: float, conversion: Record) -> None:
+    """Update the counts that say whether a feed is a counter, and its typical rise."""
     if rise >= 0:
         meter.rises += rise > 0
         meter.cycle += rise > 0
-        meter.doubt *= _DOUBT_KEPT
+        meter.doubt *= _MISFIT_DECAY
         rate = 1 / min(meter.rises + 1, _RISE_MEMORY)
-        # The mean is clipped, so that one wild rise does not make every later reset look small.
-        reach = _RESET_RISES * meter.rise if meter.rises > _SHORTEST_CYCLE else LIMIT
+        # Deviations are clipped, so that one wild rise does not make every later reset look small.
+        largest = _RESET_RISES * meter.rise if meter.rises > _SHORTEST_CYCLE else LIMIT
         timed = rise / conversion.timed_span
-        meter.rise += rate * min(timed - meter.rise, reach)
-        if conversion.timed_span <= 1.5 or meter.timed_scatter < meter.raw_scatter:
-            meter.raw_scatter += rate * (min(abs(rise - meter.rise), reach) - meter.raw_scatter)
-            meter.timed_scatter += rate * (min(abs(timed - meter.rise), reach) - meter.timed_scatter)
+        meter.rise += rate * min(timed - meter.rise, largest)
+        if conversion.timed_span <= clock.GAP_INTERVALS or meter.timed_scatter < meter.raw_scatter:
+            meter.raw_scatter += rate * (min(abs(rise - meter.rise), largest) - meter.raw_scatter)
+            meter.timed_scatter += rate * (min(abs(timed - meter.rise), largest) - meter.timed_scatter)
     elif meter.kind == COUNTER:
         is_reset = math.isnan(conversion.value)
         meter.resets += conversion.reset
-        meter.doubt += not is_reset or meter.cycle < _SHORTEST_CYCLE
-        meter.cycle *= not is_reset
+        if not is_reset or meter.cycle < _SHORTEST_CYCLE:
+            meter.doubt += 1
+        if is_reset:
+            meter.cycle = 0
     else:
         meter.falls += 1
         meter.rises = meter.cycle = 0
@@ -162,28 +197,29 @@ def _follow_rises(meter: Record, rise: float, conversion: Record) -> None:
 def _crosses_north(engine: Record, memory: Record, raw: float) -> bool:
     """Whether a feed that has kept within one turn jumps by nearly a whole one."""
     step = raw - engine.context.last
-    if abs(step) < 0.75 * TURN or raw == 0:  # a fall to exactly 0 is more often a dead sensor
+    if abs(step) < _SMALLEST_WRAP or raw == 0:  # a fall to exactly 0 is more often a dead sensor
         return False
-    low, high = min(memory.lowest, raw, engine.context.last), max(memory.highest, raw, engine.context.last)
+    low = min(memory.lowest, raw, engine.context.last)
+    high = max(memory.highest, raw, engine.context.last)
     fits = (low >= 0 and high <= TURN) or (low >= -TURN / 2 and high <= TURN / 2)
     return fits and abs(step - _turns(step)) <= _PLAUSIBLE_STEPS * engine.scales.step
 
 
 @inner
 def _follow_angle(meter: Record, engine: Record, memory: Record, raw: float) -> None:
-    meter.doubt = meter.doubt * _DOUBT_KEPT + (abs(raw) > TURN)
-    if meter.doubt >= _MOST_DOUBT:
+    """Give up an angle that keeps leaving its range. Keep an unwrapped one near its usual direction."""
+    meter.doubt = meter.doubt * _MISFIT_DECAY + (abs(raw) > TURN)
+    if meter.doubt >= _MOST_MISFITS:
         meter.kind = LEVEL
-    now = engine.context
-    offset = now.last - engine.scales["mean"]
+    context = engine.context
+    offset = context.last - engine.scales["mean"]
     if not (abs(offset) > _FARTHEST_ANGLE and abs(raw) <= TURN):
         return
-    # The unwrapped angle has gone round, so the present is renumbered to lie near the usual direction again.
     turns = _turns(offset)
-    now.last -= turns
-    now.local_mean -= turns
-    for back in range(_NEWEST):
-        now.history.values[(now.history.head + back) & (history.LENGTH - 1)] -= turns
+    context.last -= turns
+    context.local_mean -= turns
+    for back in range(_MOVED_READINGS):
+        context.history.values[(context.history.head + back) & (history.LENGTH - 1)] -= turns
     for k in range(catalogue.MEAN_COUNT):
         if catalogue.MEAN_SIGNAL[k] == catalogue.LEVEL and catalogue.MEAN_RATE[k] >= 1 / _LONGEST_MOVED_MEAN:
             memory.means[k] -= turns
@@ -192,4 +228,4 @@ def _follow_angle(meter: Record, engine: Record, memory: Record, raw: float) -> 
 @inner
 def _turns(degrees: float) -> float:
     """The nearest whole number of turns, in degrees."""
-    return TURN * math.floor(clip(degrees, 1e15) / TURN + 0.5)
+    return TURN * math.floor(clip(degrees, _LARGEST_ANGLE) / TURN + 0.5)

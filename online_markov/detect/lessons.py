@@ -1,7 +1,7 @@
 """What feedback teaches: which incidents are normal, and which are faults however often they return.
 
-An incident is compared with a lesson by its channel, its reason, its direction, and its size. Each reason
-has one summary that measures size in a way that learning does not change.
+A lesson is one incident with a person's judgement of it. A later incident is compared with it by channel,
+reason, direction and size. Each reason has one summary that measures size on a scale that is not learned.
 """
 
 import math
@@ -9,20 +9,29 @@ import math
 import numpy as np
 
 from online_markov._core.jit import Record, inner, layout
-from online_markov.detect import catalogue as c
-from online_markov.detect import reasons
+from online_markov.detect import catalogue, reasons
 
-MOST_LESSONS = 1_000
-_LARGER = 1.5  # than a normal incident, or
-_LONGER = 2.0  # times as long, plus
-_LONGER_READINGS = 12  # these, before an incident like it pages all the same
-_SMALLER = 0.75  # than a fault, down to which an incident like it pages
+MOST_LESSONS = 1_000  # each odd reading is compared with all of them
+# No two events are equal, so a lesson holds within these margins.
+_LARGER = 1.5  # times the size of a normal incident, beyond which one like it alarms all the same
+_LONGER = 2.0  # times its length, likewise
+_LONGER_READINGS = 12  # added to that length, since a short incident's varies by more than itself
+_SMALLER = 0.75  # times the size of a fault, down to which an incident like it alarms
 
-# The summary that measures each reason, from SPIKE to BROKEN_RELATION.
-MEASURE = np.array(
-    [c.OF_JUMP, c.OF_JUMP, c.OF_MOVE_16, c.OF_RUN, c.OF_ROUGHNESS, c.OF_CALM, c.OF_JUMP, c.OF_RELATION_8]
-)
+_MEASURE_OF = {
+    reasons.SPIKE: catalogue.OF_JUMP,
+    reasons.LEVEL_SHIFT: catalogue.OF_JUMP,
+    reasons.DRIFT: catalogue.OF_MOVE_16,
+    reasons.STUCK: catalogue.OF_RUN,
+    reasons.NOISIER: catalogue.OF_ROUGHNESS,
+    reasons.QUIETER: catalogue.OF_CALM,
+    reasons.OUT_OF_SEASON: catalogue.OF_JUMP,
+    reasons.BROKEN_RELATION: catalogue.OF_RELATION_8,
+}
+# The summary that measures an incident's size, at the index `reason - 1`.
+MEASURE = np.array([_MEASURE_OF[reason] for reason in range(1, reasons.FITTED_REASONS + 1)])
 
+# What incidents are compared by.
 LIKENESS = layout(
     channel="i8",
     reason="i8",
@@ -57,13 +66,13 @@ def recurs(lesson: Record, channel: Record, reading: Record) -> bool:
         return reading.transition == past.magnitude
     if not reading.present or past.reason > reasons.FITTED_REASONS:
         return False
-    departure = reading.y - channel.memory.means[c.LEVEL_64]
+    departure = reading.y - channel.memory.means[catalogue.LEVEL_64]
     is_large = reading.description.values[MEASURE[past.reason - 1]] >= _SMALLER * past.magnitude
-    return is_large and (not has_direction(past.reason) or departure * past.sign > 0)
+    return is_large and (not _has_direction(past.reason) or departure * past.sign > 0)
 
 
 @inner
-def has_direction(reason: int) -> bool:
+def _has_direction(reason: int) -> bool:
     """Whether a fault of this kind is a departure upward or downward."""
     return reason in (
         reasons.SPIKE,
@@ -76,6 +85,7 @@ def has_direction(reason: int) -> bool:
 
 @inner
 def _is_alike(past: Record, now: Record) -> bool:
+    """Whether an event is of the same sort as a past one, and not much larger."""
     if now.reason > reasons.FITTED_REASONS or past.reason > reasons.FITTED_REASONS:
         return now.reason == past.reason and now.magnitude == past.magnitude
     if now.reason in (reasons.STUCK, reasons.QUIETER):

@@ -27,8 +27,10 @@ def is_ongoing(core: Core) -> bool:
 
 def latest(core: Core) -> list[Incident]:
     """The incidents that are still remembered, oldest first."""
-    ring, total, found = core.detector["log"]["ring"][0], count(core), []
-    for number in range(max(total - incidents.KEPT, 0) + 1, total + 1):
+    ring = core.detector["log"]["ring"][0]
+    total = count(core)
+    found = []
+    for number in _remembered(core):
         (channel, reason, *_), *fields = ring.item((number - 1) % incidents.KEPT)
         is_open = number == total and is_ongoing(core)
         found.append(
@@ -41,14 +43,9 @@ def give_feedback(core: Core, number: Any, judgement: Any) -> None:
     """Turn a person's judgement of a remembered incident into a lesson."""
     if not isinstance(judgement, str) or judgement not in _JUDGEMENTS:
         raise ValueError(f"feedback must be 'normal' or 'fault', not {reprlib.repr(judgement)}")
-    total = count(core)
-    first = max(total - incidents.KEPT, 0) + 1
-    if (
-        isinstance(number, bool)
-        or not isinstance(number, numbers.Integral)
-        or not first <= int(number) <= total
-    ):
-        known = f"those remembered are {first} to {total}" if total else "there has been none"
+    kept = _remembered(core)
+    if isinstance(number, bool) or not isinstance(number, numbers.Integral) or int(number) not in kept:
+        known = f"those remembered are {kept[0]} to {kept[-1]}" if kept else "there has been none"
         raise ValueError(f"there is no incident {reprlib.repr(number)}: {known}")
     lesson = np.zeros(1, lessons.LESSON)
     lesson["likeness"] = core.detector["log"]["ring"]["likeness"][0, (int(number) - 1) % incidents.KEPT]
@@ -66,7 +63,8 @@ def give_feedback(core: Core, number: Any, judgement: Any) -> None:
 def open_silence(core: Core, t: float) -> bool:
     """Open an incident for a feed that has stopped, unless one is open or it is muted. True if it opened."""
     detector = core.detector[0]
-    event, likeness = detector.log.event, detector.log.event.likeness
+    event = detector.log.event
+    likeness = event.likeness
     is_known = (
         is_ongoing(core) and likeness.reason == reasons.SILENT and likeness.magnitude == incidents.WHOLE_FEED
     )
@@ -85,3 +83,9 @@ def open_silence(core: Core, t: float) -> bool:
     row.time = t
     incidents.open_incident(detector.log, row)
     return True
+
+
+def _remembered(core: Core) -> range:
+    """The numbers of the incidents that the log still has."""
+    total = count(core)
+    return range(max(total - incidents.KEPT, 0) + 1, total + 1)

@@ -5,24 +5,25 @@ import math
 from online_markov._core.jit import Record, inner, layout
 from online_markov.detect import band, catalogue, channel, kinds, states
 
-_SETTLED = 8  # usual readings in a row that end a restart
-_WINDOW = (
-    24  # readings; a restart also ends once the farthest of these is no nearer than that of those before
-)
+_SETTLED = 8  # usual readings in a row that end a restart; one alone may be passing through the range
+# A restart also ends once it stops getting nearer: when the farthest reading in a window of this many is over
+# _NEARER times as far as that in the window before. So a machine that does not come back alarms.
+_WINDOW = 24
 _NEARER = 0.9
-_LONGEST = 1_024  # readings
-_USUAL_WIDTHS = 1.2  # of the band around the usual level
+_LONGEST = 1_024  # readings, after which any restart is over
+_USUAL_WIDTHS = 1.2  # of the band around the usual level, which make the usual range
 
 RESTART = layout(
     age="i8",  # readings so far, plus 1; 0 outside a restart
-    settled="i8",
+    settled="i8",  # usual readings in a row
     farthest="f8",  # from the usual range in this window, in its half-widths
-    farthest_before="f8",
+    farthest_before="f8",  # the same in the window before
 )
 
 
 @inner
 def begin(restart: Record) -> None:
+    """Start a restart, as a planned stop ends."""
     restart.age = 1
     restart.settled = _SETTLED - 1  # so a feed that is usual at once is judged at once
     restart.farthest = 0.0
@@ -67,6 +68,7 @@ def skip(own: Record, reading: Record, labels: Record, t: float) -> None:
 
 @inner
 def _farthest(channels: Record, readings: Record) -> float:
+    """The largest `_distance` among a row's channels."""
     distance = 0.0
     for i in range(len(channels)):
         if channel.is_ready(channels[i]) and readings[i].present:
@@ -76,10 +78,10 @@ def _farthest(channels: Record, readings: Record) -> float:
 
 @inner
 def _distance(own: Record, y: float) -> float:
-    """How far a reading is from where the channel was and usually is, where 1 is the edge of the usual."""
-    scales, widths = own.engine.scales, own.band.widths
+    """A reading's distance from the long-run or the recent level, whichever is less. Up to 1 is usual."""
+    scales = own.engine.scales
     nearest = math.inf
     for level in (scales["mean"], own.memory.means[catalogue.LEVEL_64]):
-        width = max(widths[band.USUAL, int(y > level)], band.FIRST_WIDTH)
+        width = max(own.band.widths[band.USUAL, int(y > level)], band.FIRST_WIDTH)
         nearest = min(nearest, abs(y - level) / (_USUAL_WIDTHS * width * scales.spread))
     return nearest

@@ -35,6 +35,7 @@ _RANGES: dict[str, Range] = {
     "peak_class": (0, catalogue.CLASSES - 1),
     "waiting_class": (0, catalogue.CLASSES - 1),
 }
+_DAY = 86_400  # seconds; no zone is that far from UTC
 _PARTS = {
     "detector": step.DETECTOR,
     "channels": channel.CHANNEL,
@@ -53,6 +54,7 @@ def save(core: Core) -> State:
         "codes": {index: tuple(codes) for index, codes in core.codes.items()},
         "vocabulary": _VOCABULARY,
         "inverse": core.inverse,
+        "former_offset": core.former_offset,
         **{name: pack_records(getattr(core, name)) for name in _PARTS},
     }
 
@@ -71,6 +73,8 @@ def restore(core: Core, state: State) -> None:
         core.inverse = conform(state["inverse"], np.float64, (relations.size_for(len(names)),) * 2)
         core.codes = {i: {label: code for code, label in enumerate(own)} for i, own in state["codes"].items()}
     core.names = {name: i for i, name in enumerate(names)}
+    core.former_offset = offset = state.get("former_offset")
+    require(offset is None or abs(offset) < _DAY, "offset of the former zone")
     _check(core)
     core.refresh()
 

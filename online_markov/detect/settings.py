@@ -14,7 +14,9 @@ from online_markov.detect.kinds import KINDS
 
 T = TypeVar("T")
 
-MOST_CHANNELS = 256
+MOST_CHANNELS = 256  # the relations between them cost the square of their number
+_HIGHEST_RATE = 0.1  # per reading; an alarm that common says nothing
+_LOWEST_RATE = 1e-300  # per second, since 0 stands for a rate that was not given
 _DIRECTIONS = {"both": 0.0, "up": 1.0, "down": -1.0}
 
 
@@ -36,24 +38,26 @@ def parse_rate(rate: Any) -> tuple[float, float]:
         if isinstance(rate, str) and "/" in rate:
             count, span = rate.split("/")
             if 0 < float(count) < math.inf:
-                return 0.0, max(float(count) / as_duration(span), 1e-300)
-        elif isinstance(rate, numbers.Real) and 0 < float(rate) <= 0.1:
+                return 0.0, max(float(count) / as_duration(span), _LOWEST_RATE)
+        elif isinstance(rate, numbers.Real) and 0 < float(rate) <= _HIGHEST_RATE:
             return float(rate), 0.0
     except (ValueError, OverflowError):
         pass
     raise ValueError(
-        "false_alarm_rate must be a chance per reading, above 0 and at most 0.1, "
+        f"false_alarm_rate must be a chance per reading, above 0 and at most {_HIGHEST_RATE}, "
         f"or a count per time such as '1/30d', not {reprlib.repr(rate)}"
     )
 
 
 def parse_direction(direction: Any) -> float:
+    """The sign of the departures that may alarm, or 0 for both."""
     if not isinstance(direction, str) or direction not in _DIRECTIONS:
         raise ValueError(f"direction must be 'both', 'up' or 'down', not {reprlib.repr(direction)}")
     return _DIRECTIONS[direction]
 
 
 def parse_deviation(deviation: Any) -> float:
+    """A `min_deviation` as a number."""
     size = as_reading(deviation, "min_deviation")
     if not size >= 0:
         raise ValueError(f"min_deviation must be a finite number, 0 or more, not {deviation!r}")
@@ -61,6 +65,7 @@ def parse_deviation(deviation: Any) -> float:
 
 
 def parse_limits(limits: Any) -> Bounds:
+    """Limits as two numbers, which are infinite where there is none."""
     return parse_bounds(limits, "limits")
 
 
@@ -72,6 +77,7 @@ def plain_limits(limits: Any) -> Any:
 
 
 def parse_kind(kind: Any) -> int:
+    """A kind as its index in KINDS."""
     if not isinstance(kind, str) or kind not in KINDS:
         raise ValueError(f"kind must be one of {', '.join(map(repr, KINDS))}, not {reprlib.repr(kind)}")
     return KINDS.index(kind)

@@ -1,33 +1,36 @@
 """Channels of labels, such as "RUN" and "IDLE": the discrete t_n, and how long each state lasts.
 
-Labels arrive as codes from 0. A reading is odd if its transition is rare, or if a stay is much longer or
-shorter than those before it. Both chances are given per reading, as the false-alarm rate is.
+Labels arrive as codes from 0. A stay is a run of one label, and its dwell time is how long it lasts. A
+reading is odd if its transition is rare, or if a dwell time is much longer or shorter than those before it.
+Both chances are given per reading, as the false-alarm rate is.
 """
 
 import math
 
 from online_markov._core.jit import Record, inner, layout
 from online_markov.detect.reasons import UNUSUAL_DWELL, UNUSUAL_TRANSITION
+from online_markov.predictor import clock
 
-MOST_LABELS = 64
-_HABIT = 4.0  # c rare transitions count as c² / (c + _HABIT), so that one fault does not excuse the next
+MOST_LABELS = 64  # keeps the matrix of transitions at 32 KB
+# c rare transitions count as c² / (c + _DISCOUNT), so that one fault does not excuse the next.
+_DISCOUNT = 4.0
 _FIRST_STAYS = 5  # of a state, before its dwell times are judged
-_MOST_FREEDOM = 30.0  # degrees, of the Student t for the log of a dwell time
-_LEAST_SCATTER = 0.05  # of that log
-_MARGIN = 1.25  # by which a stay must pass the longest, or the shortest, so far
-_MOST_GROWTH = 1.5  # of those records at one stay, so that a fault is not learned at once
-_MEMORY = 1_000.0  # stays
+_MOST_FREEDOM = 30.0  # degrees, of the Student t for a log dwell time; its tail stays heavier than a normal's
+_LEAST_DEVIATION = 0.05  # added to the standard deviation of log dwell times, which is 0 for a timer
+_ROUNDING = 0.3  # intervals: the standard deviation, 1/√12, of a time that is known to within one
+_MARGIN = 1.25  # the factor by which a dwell time must pass the longest, or the shortest, so far
+_MOST_GROWTH = 1.5  # the factor by which one stay may move those two, so that a fault is not learned at once
+_MEMORY = 1_000.0  # stays, over which old dwell times are forgotten
 
-DWELL = layout(count="f8", centre="f8", variance="f8", shortest="f8", longest="f8")  # logs of durations
+DWELL = layout(count="f8", centre="f8", variance="f8", shortest="f8", longest="f8")  # of log dwell times
 STATES = layout(
     dwells=(DWELL, MOST_LABELS),
+    clock=clock.CLOCK,  # in seconds, or in rows for a feed without times
     transitions=("f8", (MOST_LABELS, MOST_LABELS)),  # counts, from a row's label to a column's
     readings="f8",  # learned
     label="i8",  # the latest, plus 1; 0 before the first
-    duration="f8",  # of the stay so far: in seconds, or in readings for a feed without times
-    interval="f8",  # between the last two readings, in the same units
-    time="f8",
-    whole="?",  # the start of this stay was seen
+    duration="f8",  # of the stay so far
+    whole="?",  # the start of this stay was seen, so `duration` is more than a lower bound
 )
 
 
@@ -37,24 +40,32 @@ def judge(states: Record, code: int, t: float) -> tuple[float, int, float]:
     last = states.label - 1
     if last < 0 or states.readings == 0:
         return 1.0, UNUSUAL_TRANSITION, 1.0
-    seen = exits = ways = 0.0
+    exits = 0.0
+    successors = 0.0
+    arrivals = 0.0
     for other in range(MOST_LABELS):
-        seen += states.transitions[last, other]
+        arrivals += states.transitions[other, code]
         if other != last:
             exits += states.transitions[last, other]
-            ways += states.transitions[last, other] > 0
-    probability = (states.transitions[last, code] + 1 / MOST_LABELS) / (seen + 1)
-    by_dwell = _dwell_chance(states, last, code != last, t) if states.whole else 1.0
-    by_order = _transition_chance(states, last, code, exits / max(ways, 1.0)) if code != last else 1.0
+            successors += states.transitions[last, other] > 0
+    # Additive smoothing, with one pseudo-count spread over all labels.
+    total = exits + states.transitions[last, last]
+    probability = (states.transitions[last, code] + 1 / MOST_LABELS) / (total + 1)
+    is_after_gap = _is_after_gap(states, t)
+    if is_after_gap and arrivals > 0:  # any known state may have been reached meanwhile
+        return 1.0, UNUSUAL_TRANSITION, probability
+    by_dwell = 1.0 if is_after_gap else _dwell_chance(states, last, code != last, t)
+    by_order = _transition_chance(states, last, code, exits / max(successors, 1.0)) if code != last else 1.0
     return min(by_dwell, by_order), UNUSUAL_DWELL if by_dwell < by_order else UNUSUAL_TRANSITION, probability
 
 
 @inner
 def advance(states: Record, code: int, t: float, learning: bool) -> None:
     """Move on to the next label."""
+    if _is_after_gap(states, t):
+        interrupt(states)
     last = states.label - 1
-    states.interval = _elapsed(states, t)
-    states.duration += states.interval
+    states.duration += _elapsed(states, t)
     if learning and last >= 0:
         states.readings += 1
         states.transitions[last, code] += 1
@@ -64,7 +75,7 @@ def advance(states: Record, code: int, t: float, learning: bool) -> None:
         states.whole = last >= 0
         states.duration = 0.0
     states.label = code + 1
-    states.time = t
+    clock.tick(states.clock, t)
 
 
 @inner
@@ -82,13 +93,31 @@ def interrupt(states: Record) -> None:
 
 @inner
 def _elapsed(states: Record, t: float) -> float:
-    if math.isnan(t - states.time):
-        return states.interval if states.interval > 0 else 1.0
-    return max(t - states.time, 0.0)
+    """The time since the last label. A reading with no time is taken to be on time."""
+    if math.isnan(t - states.clock.time):
+        return states.clock.interval if states.clock.interval > 0 else 1.0
+    return max(t - states.clock.time, 0.0)
 
 
 @inner
-def _transition_chance(states: Record, last: int, code: int, repeats: float) -> float:
+def _is_after_gap(states: Record, t: float) -> bool:
+    """Whether an outage, or a clock that was set, leaves it unknown what happened since the last label."""
+    stamps = states.clock
+    last = states.label - 1
+    if last < 0 or stamps.intervals < clock.FIRST_INTERVALS:
+        return False
+    elapsed = t - stamps.time
+    if not elapsed > clock.GAP_INTERVALS * stamps.interval + clock.GAP_JITTERS * stamps.jitter:
+        return elapsed < 0
+    # A feed that is logged only when it changes seldom repeats a label. There a long wait is a long stay.
+    total = 0.0
+    for other in range(MOST_LABELS):
+        total += states.transitions[last, other]
+    return 2 * states.transitions[last, last] >= total > 0
+
+
+@inner
+def _transition_chance(states: Record, last: int, code: int, exits_per_successor: float) -> float:
     """The share of readings whose transition is at least this rare.
 
     An unseen one gets the share of those seen once (Good 1953), and a little more that falls as the usual
@@ -100,29 +129,35 @@ def _transition_chance(states: Record, last: int, code: int, repeats: float) -> 
         for column in range(MOST_LABELS):
             count = states.transitions[row, column]
             as_rare += count if count <= max(own, 1.0) and column != row else 0.0
-    return min((as_rare * as_rare / (as_rare + _HABIT) + 1 / (1 + repeats)) / states.readings, 1.0)
+    discounted = as_rare * as_rare / (as_rare + _DISCOUNT)
+    return min((discounted + 1 / (1 + exits_per_successor)) / states.readings, 1.0)
 
 
 @inner
 def _dwell_chance(states: Record, last: int, leaving: bool, t: float) -> float:
-    dwell, elapsed = states.dwells[last], _elapsed(states, t)
+    """The chance per reading of a dwell time this extreme, by a Student t on its logarithm."""
+    dwell = states.dwells[last]
+    elapsed = _elapsed(states, t)
     if dwell.count < _FIRST_STAYS or not states.duration + elapsed > 0:
         return 1.0
     length = math.log(states.duration + elapsed)
     is_long = length > dwell.longest + math.log(_MARGIN)
-    is_short = leaving and length < dwell.shortest - math.log(_MARGIN)
+    is_short = leaving and states.whole and length < dwell.shortest - math.log(_MARGIN)
     if not (is_long or is_short):
         return 1.0
-    # A duration is known only to within one interval, unless readings come only when the state changes.
-    blur = 0.3 * min(states.interval, elapsed) / math.exp(dwell.centre) if states.duration > 0 else 0.0
-    z = (length - dwell.centre) / (math.sqrt(dwell.variance) + _LEAST_SCATTER + min(blur, 0.3))
+    deviation = math.sqrt(dwell.variance) + _LEAST_DEVIATION
+    # A dwell time is known only to within one interval, unless readings come only when the state changes.
+    if states.duration > 0:
+        deviation += _ROUNDING * min(min(states.clock.interval, elapsed) / math.exp(dwell.centre), 1.0)
+    z = (length - dwell.centre) / deviation
     freedom = min(dwell.count - 1, _MOST_FREEDOM)
-    tail = (1 + z * z / freedom) ** (-0.5 * freedom) / max(abs(z), 1.0)
+    tail = (1 + z * z / freedom) ** (-0.5 * freedom) / max(abs(z), 1.0)  # close to the t's, far out
     return min(tail * dwell.count / states.readings, 1.0)
 
 
 @inner
 def _learn_dwell(dwell: Record, length: float) -> None:
+    """Update the running mean, variance and extremes of a state's log dwell times."""
     if dwell.count == 0:
         dwell.shortest = dwell.longest = length
     elif dwell.count >= _FIRST_STAYS:

@@ -184,7 +184,9 @@ def _assess(
         if readings[i].judged and readings[i].present:
             gross.enforce(channels[i], readings[i], calibration.lift(detector.calibration))
         elif channels[i].meter.kind == kinds.STATE and not math.isnan(readings[i].conversion.raw):
-            _weigh_label(detector, channels[i], readings[i], labels[channels[i].labels], t)
+            _weigh_label(
+                detector, channels[i], readings[i], labels[channels[i].labels], _label_time(detector, row)
+            )
     row.oddest, space.evidence = pooling.pool(readings)
     row.score, row.p_value = 0.0, 1.0
     if row.oddest >= 0:
@@ -195,6 +197,12 @@ def _assess(
     if row.p_value <= row.rate:
         row.bar = calibration.evidence_at(detector.calibration, row.rate) + pooling.handicap(len(channels))
     space.assessed = True
+
+
+@inner
+def _label_time(detector: Record, row: Record) -> float:
+    """What dwell times are measured on: real time, which daylight saving does not move, or else rows."""
+    return float(detector.position) if math.isnan(row.time) and math.isnan(detector.clock.time) else row.time
 
 
 @inner
@@ -304,7 +312,7 @@ def _absorb(
             own.misjudged = kinds.advance(own.meter, own.engine, own.memory, t, conversion) and learning
             space.rebuild |= own.misjudged
         elif not math.isnan(conversion.raw):
-            states.advance(labels[own.labels], int(conversion.raw), t, learning)
+            states.advance(labels[own.labels], int(conversion.raw), _label_time(detector, row), learning)
             own.learned += learning
 
 

@@ -42,9 +42,7 @@ class Verdict(NamedTuple):
     channel: Hashable  # None for bare numbers
     muted: bool = False  # the reading fell in a planned stop or its restart, and was not judged
     contributions: dict[Hashable, float] | None = None  # on alarms, each channel's share of the evidence
-    related: tuple[
-        Hashable, ...
-    ] = ()  # on an alarm for a broken relation, the channels that imply `expected`
+    related: tuple[Hashable, ...] = ()  # on an alarm for a broken relation, those that imply `expected`
 
 
 class SummaryDensity(NamedTuple):
@@ -91,6 +89,8 @@ class Verdicts:
     ----------
     explanations
         An `Explanation` for each row that raised an alarm, by the row's index.
+    kinds, limits
+        Those of the detector that gave the verdicts. A fleet's verdicts, which mix detectors, have none.
     """
 
     def __init__(
@@ -98,10 +98,14 @@ class Verdicts:
         records: np.ndarray,
         channels: Sequence[Hashable] = (None,),
         explanations: Mapping[int, Explanation] | None = None,
+        kinds: Mapping[Hashable, str] | None = None,
+        limits: Any = None,
     ) -> None:
         self.records = records
         self.channels = tuple(channels) or (None,)
         self.explanations = dict(explanations or {})
+        self.kinds = kinds or {}
+        self.limits = limits
 
     def __getattr__(self, name: str) -> np.ndarray:
         if name not in Verdict._fields:
@@ -145,16 +149,38 @@ class Verdicts:
         indices = np.arange(len(self))[rows]
         places = np.flatnonzero(np.isin(indices, list(self.explanations))).tolist()
         explanations = {place: self.explanations[int(indices[place])] for place in places}
-        return Verdicts(self.records[indices], self.channels, explanations)
+        return Verdicts(self.records[indices], self.channels, explanations, self.kinds, self.limits)
 
-    def plot(self, values: Any, t: Any = None, name: Hashable = None) -> Any:
-        """A Plotly figure of the column or frame that was judged, with alarms. Needs the extra `plot`."""
+    def plot(self, values: Any, t: Any = None, name: Hashable = None, detector: Any = None) -> Any:
+        """Draw the readings that were judged, with their alarms. Needs the extra `plot`.
+
+        Parameters
+        ----------
+        values
+            The readings: an array, a frame, or a dict of columns.
+        t
+            Their times, or the name of that column. By default, a pandas index of times.
+        name
+            The one channel to draw.
+        detector
+            For one sensor's verdicts from a fleet, its detector, which has its kinds and limits.
+
+        Returns
+        -------
+        plotly.graph_objects.Figure
+        """
         from online_markov.plot import models
 
-        return models.verdicts(self, values, t, name)
+        return models.verdicts(self, values, t, name, self if detector is None else detector)
 
     def to_dict(self) -> dict[str, np.ndarray]:
-        """The fields that are plain columns, ready for `pandas.DataFrame` or `polars.DataFrame`."""
+        """The fields that are plain columns.
+
+        Returns
+        -------
+        dict
+            An array for each field, ready for `pandas.DataFrame` or `polars.DataFrame`.
+        """
         return {name: getattr(self, name) for name in VERDICT.names or ()}
 
 

@@ -11,7 +11,7 @@ from online_markov.plot.history import History
 from online_markov.plot.lines import lines
 from online_markov.plot.panels import Panel
 from online_markov.plot.stretches import Stretch
-from online_markov.plot.style import AMBER, GREY, PURPLE, RED, Figure
+from online_markov.plot.style import AMBER, BLUE, GREY, PURPLE, RED, Figure
 from online_markov.plot.timeline import timeline
 
 CAPTION_HEIGHT = 34  # pixels above the panels: a row for the reasons of incidents, and one for stretches
@@ -22,6 +22,7 @@ _WHOLE_HEIGHT = (0, 1)  # the range of the backdrop's hidden axis
 # The name in the legend, and the colour, of each kind of stretch.
 STRETCH_LOOKS = {
     stretches.WARM_UP: (stretches.WARM_UP, GREY),
+    stretches.REPEATED: (stretches.REPEATED, BLUE),
     stretches.MUTED: (stretches.MUTED, PURPLE),
     **dict.fromkeys(stretches.OUTAGES, (stretches.GAP, AMBER)),
 }

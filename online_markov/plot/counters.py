@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.lib.recfunctions import require_fields
 
-from online_markov.plot.feed import Feed
+from online_markov.plot.feed import HOUR, Feed
 
 _JITTER = 1.5  # a step within this factor of the usual one counts as one step
 _RESET = 0.5  # a fall to this share of the total, or less, is a reset or a wrap, which has no known rise
@@ -51,7 +51,12 @@ def _fill(rows: np.ndarray, channel: int, latest: np.ndarray, step: float) -> np
     x_before, before = known[present.cumsum() - present].T
     steps = (rows["x"] - x_before) / step
     is_uneven = (steps > _JITTER) | ((steps > 0) & (steps < 1 / _JITTER))
-    is_reset = (values < before) & (values <= _RESET * before)
+    is_reset = (values < before) & ((values <= _RESET * before) | (steps < 0))  # or a row that came late
+    # Where the clock was put forward, the total rises by about one step's worth in a gap of many.
+    is_clock_change = np.rint(steps - HOUR / step) == 1
+    if is_clock_change.any():
+        usual_rise = np.median(np.abs(np.diff(known[np.isfinite(known[:, 1]), 1])))
+        is_uneven &= ~(is_clock_change & (values - before < np.sqrt(np.abs(steps)) * usual_rise))
     rows[f"before {channel}"] = np.where(is_reset, np.nan, before)
     rows[f"steps {channel}"] = np.where(is_uneven, steps, 1.0)
     return known[-1]

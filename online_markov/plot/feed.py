@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from online_markov.detect.verdict import Explanation, SummaryDensity, Verdicts
 
 NO_CAUSE = -1  # in the field `cause` of a row that raised no alarm
+HOUR = 3_600  # seconds
 MOST_LABELS = 64  # of one channel, as in a detector; any more share the last code
 _REASON = "S20"  # bytes, which is room for the longest reason
 _EPOCH = datetime(1970, 1, 1)
@@ -137,6 +138,8 @@ class Feed:
         The usual distance in x between two rows, if there is a counter. `counters.with_rates` finds it.
     zone
         The zone of the clock, if x is a local time whose zone is known.
+    repeated_hours
+        The start of each hour that the clock ran through twice. See `repeated_hours.side_by_side`.
     """
 
     channels: Sequence[Channel]
@@ -147,6 +150,7 @@ class Feed:
     cause: Callable[[int], Cause]
     step: float = math.nan
     zone: tzinfo | None = None
+    repeated_hours: tuple[float, ...] = ()
 
     @property
     def is_machine(self) -> bool:
@@ -167,6 +171,10 @@ class Feed:
 
     def when(self, x: float) -> str:
         """A place on the time axis, in words."""
+        for start in self.repeated_hours:
+            if start <= x < start + HOUR:
+                is_second, seconds = divmod(2 * (x - start), HOUR)
+                return words.when(start + seconds, timed=True) + (" (second time)" if is_second else "")
         return words.time_without_date(x) if self.is_undated else words.when(x, self.timed)
 
     def skipped(self, start: float, end: float) -> float:

@@ -2,12 +2,13 @@
 
 import reprlib
 from collections.abc import Hashable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
 from online_markov._core.inputs import as_column, as_readings, as_times
-from online_markov.plot import style
+from online_markov._core.settings import parse_bounds
+from online_markov.plot import counters, repeated_hours, style
 from online_markov.plot.feed import Cause, Channel, Feed, as_codes, as_rows
 
 if TYPE_CHECKING:
@@ -15,6 +16,16 @@ if TYPE_CHECKING:
 
 
 _RULES = (b"silent", b"beyond limit", b"reset")  # reasons that raise an alarm at any p-value
+
+
+class Settings(Protocol):
+    """What a detector and its verdicts both tell of their channels."""
+
+    @property
+    def kinds(self) -> Mapping[Hashable, str]: ...
+
+    @property
+    def limits(self) -> Any: ...
 
 
 class Given(NamedTuple):
@@ -25,7 +36,7 @@ class Given(NamedTuple):
     zone: str  # "UTC" if the times had a zone, and otherwise ""
 
 
-def read(judged: "Verdicts", values: Any, t: Any, name: Hashable) -> Given:
+def read(judged: "Verdicts", values: Any, t: Any, name: Hashable, settings: Settings) -> Given:
     """Join readings and times to their verdicts. The parameters are those of `Verdicts.plot`."""
     columns = _as_columns(values, judged.channels)
     if columns is not None and isinstance(t, str):
@@ -59,9 +70,17 @@ def read(judged: "Verdicts", values: Any, t: Any, name: Hashable) -> Given:
     by_rule = np.isin(rows["reason"], _RULES)
     # Verdicts do not carry their detector's threshold, but only an alarm that a rule raised lies above it.
     threshold = rows["p_value"][rows["alarm"] & ~by_rule].max(initial=0)
-    channels = [Channel(name, list(labels)) for name, labels in zip(names, codes, strict=True)]
+    channels = [
+        Channel(shown, list(labels), settings.kinds.get(one) == "counter", _limits(settings.limits, one))
+        for one, shown, labels in zip(judged.channels, names, codes, strict=True)
+    ]
     feed = Feed(channels, lambda: [rows], t is not None, (first, last), threshold, cause)
+    feed = repeated_hours.side_by_side(counters.with_rates(feed))
     return Given(feed, list(chosen), "UTC" if _has_zone(t) else "")
+
+
+def _limits(limits: Any, channel: Hashable) -> tuple[float, float]:
+    return parse_bounds(limits.get(channel) if isinstance(limits, Mapping) else limits, "limits")
 
 
 def _as_columns(values: Any, channels: tuple[Hashable, ...]) -> dict[Hashable, Any] | None:

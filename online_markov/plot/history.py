@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from online_markov.plot import stretches, words
-from online_markov.plot.feed import NO_CAUSE, Cause, Feed, has_reading, was_judged
+from online_markov.plot.feed import HOUR, NO_CAUSE, Cause, Feed, has_reading, was_judged
 from online_markov.plot.stretches import Outages, Runs, Stretch
 
 STATED_SHARES = 10.0 ** -np.arange(0, 6.5, 0.5)  # the p-values at which calibration is checked
@@ -83,7 +83,7 @@ class History:
     holes, outages
         Where there were no readings: all such stretches, and those that nothing explains.
     muted_stretches, stretches
-        Where it was muted. `stretches` has the outages, then those, then the warm-up.
+        Where it was muted. `stretches` has the outages, then those, the warm-up and repeated hours.
     below, below_outside
         The number of judged readings with a p-value of at most each of STATED_SHARES: in all, and outside
         incidents.
@@ -92,7 +92,12 @@ class History:
     def __init__(self, feed: Feed, most: int) -> None:
         self.feed = feed
         self.most = most
-        self.rows = self.present = self.judged = self.muted = self.alarms = self.incident_count = 0
+        self.rows = 0
+        self.present = 0
+        self.judged = 0
+        self.muted = 0
+        self.alarms = 0
+        self.incident_count = 0
         self.present_by_channel = np.zeros(len(feed.channels), np.int64)
         self.below = np.zeros(len(STATED_SHARES), np.int64)
         self.below_outside = np.zeros(len(STATED_SHARES), np.int64)
@@ -109,6 +114,7 @@ class History:
         self.holes = self._outages.stretches()
         self.outages = self._unexplained(self.holes)
         self.stretches = self.outages + self.muted_stretches + self._warm_up.stretches()
+        self.stretches += [Stretch(stretches.REPEATED, start, start + HOUR) for start in feed.repeated_hours]
 
     @property
     def has_more_stretches(self) -> bool:

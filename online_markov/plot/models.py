@@ -67,9 +67,9 @@ def _fan(ahead: list[Any], steps: np.ndarray, level: float) -> list[Trace]:
     ]
 
 
-def verdicts(judged: "Verdicts", values: Any, t: Any, name: Hashable) -> go.Figure:
+def verdicts(judged: "Verdicts", values: Any, t: Any, name: Hashable, settings: frames.Settings) -> go.Figure:
     """The report's chart, for readings and their verdicts."""
-    feed, given, zone = frames.read(judged, values, t, name)
+    feed, given, zone = frames.read(judged, values, t, name, settings)
     history = History(feed, _INCIDENTS)
     channels = [channel for channel in history.channels_by_severity() if channel in given][:_STACKED]
     drawn = chart.chart(history, channels, _POINTS, zone).stacked(feed.timed)

@@ -1,11 +1,14 @@
-"""Stretches of a feed in which nothing could be judged: outages, warm-up and muted ones."""
+"""The stretches of a feed that a chart shades: outages, the warm-up, muted ones and repeated hours."""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from online_markov.plot.feed import HOUR
+
 WARM_UP = "Warm-up"
 MUTED = "Muted"
+REPEATED = "Clocks went back"
 GAP = "No readings"
 NOT_YET = "Not yet reporting"
 STOPPED = "Stopped reporting"
@@ -14,7 +17,6 @@ OUTAGES = (NEVER, STOPPED, GAP, NOT_YET)  # from the worst to the mildest
 
 _FEWEST_STEPS = 2.5  # one lost reading is never an outage, and two in a row can be
 _MOST_STEPS = 10  # at a steady pace, this many lost readings always are
-_HOUR = 3_600  # seconds; between those two counts, an outage must last this long
 _SPREADS = 7  # readings that come at random leave a gap this far above the median once in 30,000 steps
 _NEIGHBOURS = 4  # steps either side of a long one that show whether the pace itself has slowed
 _ROUTINE = 10  # a feed with this many gaps pauses by habit, as it may each night
@@ -125,8 +127,8 @@ class Outages:
 
 
 def _steady_limit(step: np.ndarray) -> np.ndarray:
-    """The longest gap that is no outage, for readings that come at a steady `step`."""
-    return np.minimum(np.maximum(_HOUR, _FEWEST_STEPS * step), _MOST_STEPS * step)
+    """The longest gap that is no outage, for readings that come at a steady `step`: about an hour."""
+    return np.minimum(np.maximum(HOUR, _FEWEST_STEPS * step), _MOST_STEPS * step)
 
 
 def _longest(ranges: np.ndarray, most: int) -> np.ndarray:

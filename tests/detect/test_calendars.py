@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from online_markov import Fleet, MarkovDetector
+from online_markov import Fleet, MarkovDetector, from_bytes
 from tests import processes
 from tests.detect.faults import MONDAY, alarms
 
@@ -61,3 +61,31 @@ def test_stamps_that_change_their_zone_are_still_the_same_instants():
     detector = MarkovDetector()
     detector.update_many(values[:800], times[:800])
     assert not detector.update_many(values[800:], times[800:].tz_convert("Asia/Tokyo")).alarm.any()
+
+
+@pytest.mark.parametrize(
+    "zones", [(None, "Asia/Tokyo"), ("America/Lima", "Asia/Tokyo"), ("Asia/Tokyo", None)]
+)
+@pytest.mark.parametrize("pause", [0, 50])
+@pytest.mark.parametrize("naive", [True, False])
+def test_another_zone_leaves_the_calendar_in_place(zones, pause, naive):
+    values, seconds = office(15, 28, -1)
+    times = seconds.astype("datetime64[s]") if naive else seconds
+    rest = slice(2_400 + pause, None)
+    changed = MarkovDetector(timezone=zones[0])
+    changed.update_many(values[:2_400], times[:2_400])
+    unchanged = from_bytes(changed.to_bytes())
+    changed.timezone = zones[1]
+    single = from_bytes(changed.to_bytes())
+    expected = unchanged.update_many(values[rest], times[rest]).score.tolist()
+    assert changed.update_many(values[rest], times[rest]).score.tolist() == expected
+    assert [single.update(x, t).score for x, t in zip(values[rest], times[rest], strict=True)] == expected
+
+
+def test_a_new_zone_is_followed_in_times_that_the_caller_resolves():
+    values, seconds = office(15, 28, -1)
+    detector = MarkovDetector()
+    detector.update_many(values[:2_400], seconds[:2_400])
+    detector.timezone = "Asia/Tokyo"
+    scores = detector.update_many(values[2_400:], seconds[2_400:] - 9 * 3_600).score
+    assert scores.tolist() == MarkovDetector().update_many(values, seconds).score[2_400:].tolist()

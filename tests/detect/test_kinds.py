@@ -169,3 +169,64 @@ def test_a_new_kind_keeps_what_can_be_kept():
     detector.kind = "counter"
     verdicts = detector.update_many(total[3_000:] + 200 * np.maximum(np.arange(1_000) - 499, 0))
     assert verdicts.ready.all() and np.flatnonzero(verdicts.alarm)[0] == 500
+
+
+def disturbed(how, count):
+    """The places of some rows among `count`, and their times, as a logger's mishap leaves them."""
+    rows, times, at = np.arange(count), MONDAY + 300.0 * np.arange(count), count - 200
+    if how in ("old stamp", "future stamp"):
+        times[at] += -1e9 if how == "old stamp" else 1e7
+    elif how in ("clock set", "spring", "autumn"):
+        times[at:] += {"clock set": 1_500, "spring": 3_600, "autumn": -3_600}[how]
+    else:
+        middle = {"outage": [], "repeat": [at, at], "swap": [at + 1, at], "overlap": range(at - 10, at)}[how]
+        rows = np.r_[
+            :at,
+            np.array(middle, int),
+            {"outage": at + 33, "repeat": at + 1, "swap": at + 2}.get(how, at) : count,
+        ]
+    return rows, times[rows]
+
+
+@pytest.mark.parametrize(
+    "how",
+    ["old stamp", "future stamp", "clock set", "spring", "autumn", "outage", "repeat", "swap", "overlap"],
+)
+def test_a_mishap_of_the_clock_is_no_fault_of_a_counter_or_a_state(how):
+    rows, times = disturbed(how, N)
+    total = np.cumsum(np.random.default_rng(0).normal(10, 0.2, N))
+    assert not alarms(total[rows], N - 250, times)
+    if how not in ("swap", "repeat"):  # those change the order of the labels, or a dwell time
+        assert not alarms(np.array(cycle(N), object)[rows], N - 250, times, kind="state")
+
+
+@pytest.mark.parametrize("day", ["2024-03-31", "2024-10-27"])
+@pytest.mark.parametrize(("aware", "zone"), [(True, None), (False, "Europe/Berlin"), (False, None)])
+def test_daylight_saving_is_no_fault_of_a_counter_or_a_state(day, aware, zone):
+    times = pd.date_range(end=f"{day} 06:00", periods=N, freq="5min", tz="Europe/Berlin")
+    times = times if aware else times.tz_localize(None)
+    total = np.cumsum(np.random.default_rng(0).normal(10, 0.2, N))
+    assert not alarms(total, N - 100, times, timezone=zone)
+    assert not alarms(cycle(N)[:N], N - 100, times, kind="state", timezone=zone)
+
+
+def test_a_counter_that_stood_still_in_an_outage_still_alarms():
+    rows, times = disturbed("outage", N)
+    total = np.cumsum(np.random.default_rng(0).normal(10, 0.2, N) * (STEP < N - 200))
+    assert alarms(total[rows], N - 250, times)[0] <= N - 195
+
+
+@pytest.mark.parametrize("timed", [True, False])
+@pytest.mark.parametrize(
+    ("after", "reasons"),
+    [
+        (["HEAT"] * 2 + ["DRAIN"], []),
+        (["HEAT"] * 40, ["unusual dwell"]),
+        (["JAMMED"], ["unusual transition"]),
+    ],
+)
+def test_after_blanks_only_a_new_label_or_a_long_stay_alarms(timed, after, reasons):
+    labels = [*cycle(150), *[None] * 30, *after]
+    times = 60.0 * np.arange(len(labels)) if timed else None
+    verdicts = MarkovDetector(kind="state").update_many(labels, times)
+    assert verdicts.reason[verdicts.alarm].tolist() == reasons

@@ -11,7 +11,7 @@ needs.extra("plot", "plotly")
 
 from online_markov import Fleet, MarkovDetector  # noqa: E402
 from online_markov.io.batch import Batch  # noqa: E402
-from online_markov.plot import counters, words  # noqa: E402
+from online_markov.plot import counters, repeated_hours, words  # noqa: E402
 from online_markov.plot.feed import NO_CAUSE, Channel, Feed, as_rows, row_type  # noqa: E402
 from online_markov.plot.history import STATED_SHARES, History  # noqa: E402
 from online_markov.plot.lines import ALWAYS, lines  # noqa: E402
@@ -203,3 +203,17 @@ def test_a_recording_gives_back_each_sensors_rows(monkeypatch):
 def test_long_names_get_short_labels_that_differ(pattern):
     labels = words.labels([pattern.format(number) for number in (1, 2, 10, 11)], longest=18)
     assert len(set(labels)) == 4 and max(map(len, labels)) <= 18
+
+
+@pytest.mark.parametrize("size", [1, 7, 4_096])
+def test_the_repeated_hour_keeps_its_written_times(size):
+    night = np.datetime64("2024-10-27T00:00", "s").astype(float)
+    x = night + 900 * np.r_[:12, 8:20]
+    feed = repeated_hours.side_by_side(feed_of(plain_rows(x), size))
+    drawn = np.concatenate([rows["x"] for rows in feed.chunks()])
+    assert (np.diff(drawn) > 0).all()
+    assert [feed.when(one).removesuffix(" (second time)") for one in drawn] == [
+        words.when(t, True) for t in x
+    ]
+    assert feed.when(drawn[13]) == "2024-10-27 02:15:00 (second time)"
+    assert not repeated_hours.side_by_side(feed_of(plain_rows(x + 12 * HOUR))).repeated_hours

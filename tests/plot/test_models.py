@@ -173,3 +173,27 @@ def test_a_detector_and_a_fleet_show_their_incidents():
     figure = fleet.plot()
     assert set(figure.layout.yaxis.ticktext) == {"7", "('a', 1)"}
     assert figure.data[0].x[0] >= figure.data[0].x[1] and fleet.plot(top=1).data[0].x == figure.data[0].x[:1]
+
+
+def test_verdicts_draw_a_counter_as_its_rise_and_a_limit_as_a_line():
+    frame = {"energy": np.cumsum(VALUES), "heat": VALUES}
+    model = MarkovDetector(limits={"heat": (None, 30)})
+    fleet = Fleet(model)
+    of_fleet = fleet.update_many(["m"] * len(TIMES), frame, TIMES).plot(frame, TIMES, detector=fleet["m"])
+    for figure in model.update_many(frame, TIMES).plot(frame, TIMES), of_fleet:
+        assert "energy: rise per 60 s" in [note.text for note in figure.layout.annotations]
+        assert named(figure, "Limit").y[:2] == (30, 30)
+        for line in figure.select_traces({"name": "Reading"}):
+            np.testing.assert_allclose(line.y[-1_000:], VALUES[-1_000:], rtol=1e-5)
+
+
+@pytest.mark.parametrize("day", ["2024-03-31", "2024-10-27"])
+def test_a_change_of_the_clocks_neither_folds_the_line_nor_dents_a_counter(day):
+    times = pd.date_range(end=f"{day} 09:00", periods=1_500, freq="5min", tz="Europe/Berlin").tz_localize(
+        None
+    )
+    total = np.cumsum(VALUES)
+    line = named(MarkovDetector().update_many(total, times).plot(total, times), "Reading")
+    drawn = np.isfinite(line.y)
+    assert (np.diff(np.array(line.x, "datetime64[ms]")[drawn]).astype(int) > 0).all()
+    np.testing.assert_allclose(line.y[drawn], VALUES[1:], rtol=1e-5)

@@ -115,9 +115,9 @@ def _stretch(stretch: Stretch, feed: Feed, unit: float, channel: int | None = No
         "range": [stretch.start * unit, stretch.end * unit],
         "channel": channel,
         "cells": cells,
-        "caption": f"{stretch.kind}: {length}",
+        "caption": f"{stretch.kind}: {'2 h drawn as 1' if stretch.kind == stretches.REPEATED else length}",
         "color": chart.STRETCH_LOOKS[stretch.kind][1],
-        "listed": stretch.kind != stretches.WARM_UP,
+        "listed": stretch.kind not in (stretches.WARM_UP, stretches.REPEATED),
     }
 
 
