@@ -9,6 +9,7 @@ LONGEST_LINE = 2**20  # characters
 MOST_COLUMNS = 10_000
 LONGEST_KEY = 1_000  # characters
 FEW_ROWS = 16  # up to which plain Python is quicker than starting a query of polars, as on a live pipe
+LONG_UNREAD = 50  # unreadable lines in a row that are no title, footer or passing damage
 NOT_NUMBERS = "values that are not numbers, taken as missing"
 MISFITS = "values skipped for not fitting their kind"
 
@@ -58,10 +59,17 @@ class ReadOptions:
 
 
 class Tally:
-    """Counts of all that did not become a plain reading, each with its first example."""
+    """Counts of all that did not become a plain reading, each with its first example.
+
+    Attributes
+    ----------
+    unreadable
+        The number and the cause of each line that `skip` was given. Whoever reads it clears it.
+    """
 
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
+        self.unreadable: list[tuple[int, str]] = []
         self._examples: dict[str, str] = {}
 
     def add(self, what: str, count: int, line: int | None = None, text: str | None = None) -> None:
@@ -72,6 +80,15 @@ class Tally:
                 place = "" if line is None else f" on line {line}"
                 quoted = "" if text is None else f": {show(text)}"
                 self._examples.setdefault(what, f" (first{place}{quoted})")
+
+    def skip(self, what: str, line: int, text: str) -> None:
+        """Count a line that could not be read."""
+        self.add(what, 1, line, text)
+        self.unreadable.append((line, what))
+
+    def is_milestone(self, what: str) -> bool:
+        """Whether a count is 1, 10, 100 and so on: as often as a service that runs for months says it."""
+        return str(self.counts[what]).rstrip("0") == "1"
 
     def lines(self) -> list[str]:
         """One line for each count."""

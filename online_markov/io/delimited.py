@@ -10,20 +10,28 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from online_markov.io import header
-from online_markov.io.base import FEW_ROWS, LONGEST_LINE, InputError, ReadOptions, Tally, fold, show
+from online_markov.io import delimiters, header
+from online_markov.io.base import (
+    FEW_ROWS,
+    LONG_UNREAD,
+    LONGEST_LINE,
+    InputError,
+    ReadOptions,
+    Tally,
+    fold,
+    show,
+)
 from online_markov.io.header import Row, kind
 from online_markov.io.layout import Layout, Lines
 from online_markov.io.ragged import Alignment
 from online_markov.io.source import Block, Source
 from online_markov.io.table import Cells, Text, Wanted, check_width
 
-_DELIMITERS = "\t;|, "  # where several fit, the first wins: a comma may be a decimal mark
 _JOINER = "\x1f"  # joins cells that have been unquoted
 _LONGEST_ROW = 100  # lines; past this, a quote was never closed
 _SOUGHT_NAMES = 100  # any later header has one of the first so many
-_SNIFFED_LINES = 100  # enough to outnumber titles and damaged lines
-_SNIFFED_CHARACTERS = 2_000  # of each line; the sniffer is slow on long ones
+_ALIGNED_LINES = 100  # that show where the columns of aligned text stand
+_TIMED_READING = re.compile(r"\W*(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}.\d\d?:\d\d|1\d{9})\S*?[\s;|,]\W*\d")
 
 
 class Delimited(Text):
@@ -34,19 +42,26 @@ class Delimited(Text):
     ) -> None:
         super().__init__(source, blocks)
         csv.field_size_limit(LONGEST_LINE)
-        self._delimiter = source.delimiter or options.delimiter or _sniff(lines)
+        self._delimiter = source.delimiter or options.delimiter or delimiters.sniff(lines)
         self._spaced = self._delimiter == " "
         self.continental = self._delimiter in ";\t"
         self.typed = source.delimiter is not None
         check_width(0 if self._spaced else max(line.count(self._delimiter) for line in lines))
+        self._unifier = None
+        if not (source.delimiter or options.delimiter):
+            self._unifier = delimiters.Unifier(lines, self._delimiter, check_decimals=not options.decimal)
+            lines = self._unifier.unify(lines, 1)
         rows = [line.split(_JOINER) for line in self._unquote(lines, final=True)]
         named, self._start, stop = header.find(rows, options.value + options.time + options.key)
         self._above = [
             (i + 1, lines[i]) for i in range(self._start) if i != named and "".join(rows[i]).strip()
         ]
+        self._require_no_readings_above()
         filled = [i for i in range(self._start, stop) if any(map(str.strip, rows[i]))]
         body = [rows[i] for i in filled]
         self._header = [] if named is None else self._names(lines[named], rows[named], self._width(body))
+        if self._unifier:
+            self._unifier.names = self._header
         self._unnamed = self._find_unnamed(body)
         self.names = self._with_unnamed(self._header) or [""] * self._width(body)
         width = len(self.names)
@@ -58,7 +73,7 @@ class Delimited(Text):
             )
         if named is not None and named + 1 < self._start and len(rows[named + 1]) == width:
             self.units = rows[named + 1]
-        whole = [i for i in filled if len(rows[i]) == width][:_SNIFFED_LINES]
+        whole = [i for i in filled if len(rows[i]) == width][:_ALIGNED_LINES]
         self._head = [lines[i] for i in ([] if named is None else [named]) + whole]
         if self._spaced:
             alignment = Alignment(self._head, width)
@@ -68,6 +83,15 @@ class Delimited(Text):
         self.sample = [[cell.strip() for cell in (row + [""] * width)[:width]] for row in body]
         self.form = source.form or f"{source.encoding} text split at {self._delimiter!r}"
         self.form += f", from line {self._start + 1}" + (" with no header" if named is None else "")
+
+    def _require_no_readings_above(self) -> None:
+        """Refuse a log whose supposed titles are another export's readings."""
+        readings = [(number, line) for number, line in self._above if _TIMED_READING.match(line)]
+        if len(readings) >= LONG_UNREAD:
+            raise InputError(
+                f"lines {readings[0][0]} to {readings[-1][0]}, such as {show(readings[0][1])}, look like "
+                f"readings, but not like those from line {self._start + 1} on. Split the file there"
+            )
 
     def _names(self, line: str, row: Row, width: int) -> Row:
         """The names in a header of `width` columns. In aligned text, a name may hold single spaces."""
@@ -164,6 +188,8 @@ class Delimited(Text):
         """Each block's lines below the header, and whether the last of them has a line end."""
         held: list[str] = []  # the lines of a row whose quote is still open
         for first, lines, ended in _and_end(blocks):
+            if self._unifier:
+                lines = self._unifier.unify(lines, first)
             above = max(self._start + 1 - first, 0)
             first += above - len(held)
             lines = held + lines[above:]
@@ -228,21 +254,3 @@ def _and_end(blocks: Iterable[Block]) -> Iterator[Block]:
         yield last
     if last.ended:
         yield Block(last.first + len(last.lines), [""], ended=False)
-
-
-def _sniff(lines: list[str]) -> str:
-    """The delimiter of the commonest shape of line, since titles and cut-off lines mislead the sniffer."""
-    lines = [line[:_SNIFFED_CHARACTERS] for line in reversed(lines) if line.strip()][:_SNIFFED_LINES]
-    lines = [line for line in lines if re.search(r"\d", line)] or lines
-    shapes = [re.sub(r"[^\t;|,]", "", line) for line in lines]
-    usual = Counter(shapes).most_common(1)[0][0]
-    line = next(line.strip(" ") for line, shape in zip(lines, shapes, strict=True) if shape == usual)
-    if not usual and kind(line) in header.NUMBERS and not re.search(r"\d\s+\d", line):  # as in "20.5 °C"
-        return ","
-    sniffer = csv.Sniffer()
-    sniffer.preferred = list(_DELIMITERS)
-    try:
-        # Quoted text is left out: it may hold anything.
-        return sniffer.sniff(re.sub(r'"[^"]*"|\'', "x", line), _DELIMITERS).delimiter
-    except csv.Error:  # one column
-        return ","

@@ -49,7 +49,7 @@ class JsonLines(Text):
                     rows.append(record)
                     numbers.append(number)
                 elif (line := lines[number - first]).strip():
-                    tally.add("lines skipped for not being JSON objects", 1, number, line)
+                    tally.skip("lines skipped for not being JSON objects", number, line)
             yield Cells([_field(rows, path) for path in paths], np.array(numbers, np.int64))
 
     def _with_new_fields(self, lines: list[str]) -> Iterator[tuple[int, Record]]:

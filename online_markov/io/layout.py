@@ -84,7 +84,7 @@ class Layout:
                     judges[stretch] = self._short_rows(self._recent(lines, (stretch + 1) * _NEARBY))
                 keep[i] = judges[stretch].is_sound(row)
             if not keep[i]:
-                tally.add("rows skipped for the wrong number of cells", 1, lines.first + i, lines.raw[i])
+                tally.skip("rows skipped for the wrong number of cells", lines.first + i, lines.raw[i])
         self._nearby = self._recent(lines)
         if not keep.all():
             columns = [column.filter(keep) for column in columns]

@@ -23,11 +23,13 @@ from online_markov.io.sample import Sample
 from online_markov.io.source import Source
 from online_markov.io.table import Cells, Table, Wanted, is_blank, join
 from online_markov.io.timeline import Timeline
+from online_markov.io.unread import UnreadRun
 from online_markov.io.values import RunningFlag, Values
 
 _EARLY = 1_000  # rows, after which a log's order and its sparse columns are settled
 _MOST_RESTARTS = 3  # steps back that a clock may take in its first few rows
 _DESCRIBED = 10  # columns of each sort that `describe` names
+_UNTIMED = "rows skipped for an unreadable time"
 
 
 class _Rows(NamedTuple):
@@ -76,6 +78,8 @@ class Log:
         are labels. By default they are in the columns that `options.states` names.
     was_running
         May be set to a function that says whether a key's machine was running before the log began.
+    say
+        May be set to a function that is told when a pipe's lines can no longer be read.
     """
 
     def __init__(self, path: str, options: ReadOptions | None = None) -> None:
@@ -84,6 +88,7 @@ class Log:
         self.tally = Tally()
         self.holds_labels: Callable[[str, str | None], bool] | None = None
         self.was_running: Callable[[str], bool] = lambda _: True
+        self.say: Callable[[str], None] = lambda _: None
         self._open = contextlib.ExitStack()
         try:
             with self._naming_errors():
@@ -189,7 +194,7 @@ class Log:
         """The parsed rows, with None for a block that has none."""
         columns = self._columns
         wanted = Wanted(columns.time + columns.key + columns.value + columns.running, columns.watched)
-        parsed = map(self._parse, self._table.read(wanted, self.tally))
+        parsed = self._parsed(wanted)
         held: list[_Rows] = []  # a file's first rows, until there are enough to tell its order
         newest_first = False
         for rows in parsed:
@@ -235,12 +240,19 @@ class Log:
             raise InputError("'t' runs both ways, so it may be no time. Give --time none, or --time t")
         return back > max(2 * forward, 2 if self.live else 1)
 
-    def _parse(self, cells: Cells) -> _Rows | None:
-        if not len(cells.lines):
-            return None
-        times, cells = self._timed(cells)
-        if not len(lines := cells.lines):
-            return None
+    def _parsed(self, wanted: Wanted) -> Iterator[_Rows | None]:
+        """Each block's rows. A log that ends in many lines that cannot be read has lost readings."""
+        unread = UnreadRun(self.tally)
+        for cells in self._table.read(wanted, self.tally):
+            times, cells = self._timed(cells) if len(cells.lines) else (np.empty(0), cells)
+            if unread.follow(cells.lines) and self.live:
+                self.say(f"{self.name}: {unread}")
+            yield self._parse(times, cells) if len(times) else None
+        if unread.is_long and self.sensors:
+            raise InputError(str(unread))
+
+    def _parse(self, times: np.ndarray, cells: Cells) -> _Rows:
+        lines = cells.lines
         stamps, names, readings, flags, watched = self._split(cells)
         keys = np.broadcast_to(self._keys.number(join(names, "/").to_list() if names else [""]), len(lines))
         labelled = self._labelled(keys)
@@ -297,8 +309,12 @@ class Log:
         if not stamps:
             skip = empty
         elif len(bad := np.flatnonzero(skip & ~empty)):
-            first = join(stamps, " ")[int(bad[0])]
-            self.tally.add("rows skipped for an unreadable time", len(bad), cells.lines[bad[0]], first)
+            texts = join(stamps, " ").gather(bad)
+            self.tally.add(_UNTIMED, len(bad), cells.lines[bad[0]], texts[0])
+            # A blank time is no other format: a spreadsheet's formulas may run on below its readings.
+            self.tally.unreadable += [
+                (line, _UNTIMED) for line in cells.lines[bad[~is_blank(texts)]].tolist()
+            ]
         return times[~skip], Cells([column.filter(~skip) for column in cells.columns], cells.lines[~skip])
 
     def _batch(self, rows: _Rows) -> Batch:

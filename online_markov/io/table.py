@@ -85,7 +85,10 @@ class Text(Table):
             yield cells
 
     def scan(self, columns: list[int]) -> Iterator[Cells]:
-        return self._parse(self._source.again(), Wanted([], columns), Tally())
+        tally = Tally()  # the first pass counts
+        for cells in self._parse(self._source.again(), Wanted([], columns), tally):
+            tally.unreadable.clear()
+            yield cells
 
     @abc.abstractmethod
     def _parse(self, blocks: Iterable[Block], wanted: Wanted, tally: Tally) -> Iterator[Cells]: ...

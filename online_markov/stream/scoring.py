@@ -133,6 +133,7 @@ class Scorer:
         self._utc = log.utc
         self._tally = log.tally
         log.was_running = was_running
+        log.say = self._say
         if "state" in self._fleet.settings.kinds:
             log.holds_labels = self.holds_labels
 
@@ -209,7 +210,6 @@ class Scorer:
             example = f"{name} = {value}" if name else value
             self._tally.add(MISFITS, 1, text=example)
             self.tracker.count_skipped(key, 1)
-            # A service may run for months, so say the 1st, 10th, 100th and so on.
-            if str(count := self._tally.counts[MISFITS]).rstrip("0") == "1":
-                self._say(f"{MISFITS}: {count:,} so far, the last {show(example)}")
+            if self._tally.is_milestone(MISFITS):
+                self._say(f"{MISFITS}: {self._tally.counts[MISFITS]:,} so far, the last {show(example)}")
         return kinds.without(batch, misfits)

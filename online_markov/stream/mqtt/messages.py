@@ -325,11 +325,11 @@ class Messages:
             )
 
     def _skip(self, why: str, where: str, text: str) -> None:
-        """Count something that is not kept. A service may run for months, so log the 1st, 10th, 100th..."""
+        """Count something that is not kept, and log it now and then."""
         self.tally.add(why, 1)
         self.skipped[_sensor(where)[:LONGEST_KEY]] += 1
-        count = self.tally.counts[why]
-        if str(count).rstrip("0") == "1":
+        if self.tally.is_milestone(why):
+            count = self.tally.counts[why]
             where = where.replace(SEPARATOR, "/")
             log.warning("%s: %s so far, the last on %s: %s", why, f"{count:,}", show(where), show(text))
 
