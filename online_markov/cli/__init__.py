@@ -6,7 +6,7 @@ import gc
 import click
 
 from online_markov.cli.demo import demo
-from online_markov.cli.errors import Commands
+from online_markov.cli.errors import Commands, hangups_held
 from online_markov.cli.operate import feedback, mute, status, unmute
 from online_markov.cli.report import report
 from online_markov.cli.score import score
@@ -15,7 +15,8 @@ from online_markov.cli.watch import watch
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="online-markov")
-def main() -> None:
+@click.pass_context
+def main(context: click.Context) -> None:
     """Alarms for sensor feeds, at a stated false-alarm rate and each with a reason.
 
     \b
@@ -27,6 +28,8 @@ def main() -> None:
     # Sweeping over numba's many objects, as they load and again at exit, would take a fifth of a short run.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    if context.invoked_subcommand == "watch":  # it takes seconds to load, and a reload may be asked meanwhile
+        context.with_resource(hangups_held())
 
 
 main.add_command(demo)

@@ -70,6 +70,23 @@ def gentle_stop() -> Iterator[Callable[[], int]]:
         restore()
 
 
+@contextlib.contextmanager
+def hangups_held() -> Iterator[None]:
+    """Keep any SIGHUP pending, until `release_hangups` or the end of the block."""
+    if hasattr(signal, "SIGHUP"):
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
+    try:
+        yield
+    finally:
+        release_hangups()
+
+
+def release_hangups() -> None:
+    """Let SIGHUP reach its handler again."""
+    if hasattr(signal, "SIGHUP"):
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])
+
+
 def _abandon_stdout() -> None:
     """If stdout cannot be flushed, Python would try again as it exits, and print the failure."""
     try:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _state_argument = click.argument("state", type=click.Path(exists=True, dir_okay=False))
 _HEADINGS = ("sensor", "readings", "missing", "skipped", "last seen", "last value", "state")
 _LEFT_ALIGNED = {"sensor", "last seen", "state"}
+_LONGEST_LAG = 5.0  # seconds; `watch` renews the rows more often than this, unless it is held up
 
 
 @click.command()
@@ -41,8 +42,11 @@ def status(state: str, key: str | None, form: str) -> None:
       online-markov status plant.state
       online-markov status plant.state 'plant/line1/*' --format jsonl
     """
-    from online_markov.stream.events import encode
+    from online_markov.stream.events import encode, span
+    from online_markov.stream.service.status import lag
 
+    if (seconds := lag(state)) > _LONGEST_LAG:
+        say(f"Messages of the last {span(seconds)} are saved, but not shown yet: `watch` is busy or stopped.")
     rows = sorted(_find(state, key).values(), key=lambda row: row["key"])
     if not rows:
         say(f"{state} has no sensors yet.")

@@ -11,6 +11,7 @@ import click
 from online_markov.cli import configuring
 from online_markov.cli.baseline import learn_baseline
 from online_markov.cli.config import with_config
+from online_markov.cli.errors import release_hangups
 from online_markov.cli.running import require_something_to_freeze
 from online_markov.cli.settings import Settings
 from online_markov.fleet.fleet import Fleet
@@ -46,15 +47,13 @@ class LiveSettings:
 
     @contextlib.contextmanager
     def hearing_hangups(self) -> Iterator[None]:
-        """With a `--config`, SIGHUP no longer ends the process."""
-        if not self.current.config or not hasattr(signal, "SIGHUP"):
+        """With a `--config`, SIGHUP no longer ends the process. That holds for one sent since its start."""
+        with contextlib.ExitStack() as stack:
+            if self.current.config and hasattr(signal, "SIGHUP"):
+                earlier = signal.signal(signal.SIGHUP, lambda *_: setattr(self, "_is_due", True))
+                stack.callback(signal.signal, signal.SIGHUP, earlier)
+            release_hangups()
             yield
-            return
-        earlier = signal.signal(signal.SIGHUP, lambda *_: setattr(self, "_is_due", True))
-        try:
-            yield
-        finally:
-            signal.signal(signal.SIGHUP, earlier)
 
     @contextlib.contextmanager
     def open(self, reading: ReadOptions, state: str | None) -> Iterator[tuple[Fleet, Messages]]:

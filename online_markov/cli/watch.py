@@ -149,7 +149,9 @@ def watch(
         fleet, messages = stack.enter_context(live.open(reading, state))
         contents = Contents(events, alarms_only, messages.machines)
         writer = _writer(stack, out, form, contents) if out or not publish else None
-        links = Links(broker, topic, client_id, publish, endpoint)
+        links = Links(
+            broker, topic, client_id, publish, endpoint, messages.flags.is_flag if messages.flags else None
+        )
         service = stack.enter_context(Service(fleet, links, _pulse(silent_after, messages.machines)))
         running.warm_up()  # after connecting, since compiling takes long enough to fill a broker's queue
 

@@ -91,7 +91,8 @@ class Event(NamedTuple):
         value, low, high = _figures(self.value, self.low, self.high)
         reading = f": it reads {value}" if value else ""
         if value and low and high and self.reason not in _WITHOUT_BAND:
-            reading += f" where {low if low == high else f'{low} to {high}'} was expected"
+            if isinstance(self.value, str) or not self.low <= self.value <= self.high:
+                reading += f" where {low if low == high else f'{low} to {high}'} was expected"
         elif self.event == "updated" and self.reason not in _WITHOUT_BAND:
             value, before = _figures(self.value, self.expected)
             reading = f": it reads {value}, against {before} before" if value and before else reading

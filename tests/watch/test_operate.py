@@ -1,11 +1,20 @@
 """`status`, `mute`, `unmute` and `feedback`, with and without a running `watch`."""
 
+import contextlib
 import csv
+import math
 import signal
+import time
 
 import pytest
 
 from online_markov import Fleet, MarkovDetector
+from online_markov.io.base import ReadOptions
+from online_markov.stream.mqtt.messages import Messages
+from online_markov.stream.service.database import Database
+from online_markov.stream.service.journal import Journal
+from online_markov.stream.service.outputs import Contents, Outputs
+from online_markov.stream.service.watcher import Watcher
 from tests.watch.feeds import command, events_of, readings, shifted, write_log
 
 
@@ -121,3 +130,21 @@ def test_names_stay_text_whatever_made_the_state(state):
     assert {"'=1+1", "7"} < {row["key"] for row in rows}
     command("mute", state, "*")
     assert [row["muted"] for row in status(state).values()] == [True] * 4
+
+
+def test_status_is_exact_in_a_checkpoint_and_says_how_far_behind_it_is(state, monkeypatch):
+    with Fleet(store=state) as fleet, contextlib.closing(Database(state)) as database:
+        database.set_fact("running", True)
+        outputs = Outputs(database, None, {}, Contents(False, False, False), "")
+        watcher = Watcher(fleet, database, Messages(ReadOptions()), outputs, None, math.inf)
+        monkeypatch.setattr("online_markov.stream.service.watcher._STATUS_EVERY", math.inf)
+        for _ in range(2):  # only the first is shown at once
+            Journal(database).append(0, [(time.time(), "plant/a", b"1", 0)])
+            watcher.step()
+        database.query("UPDATE journal SET time = time - 60")
+        assert "are saved, but not shown yet" in command("status", state).stderr
+        meanwhile = []
+        with monkeypatch.context() as patch:
+            patch.setattr(fleet, "checkpoint", lambda: meanwhile.append(status(state)["plant/a"]["readings"]))
+            watcher.checkpoint()
+        assert meanwhile == [2] and not command("status", state).stderr

@@ -1,6 +1,9 @@
 """`watch` with labels, zones, running flags, a baseline and `--config`."""
 
+import os
 import signal
+
+import pytest
 
 from tests.watch.feeds import START, command, events_of, readings, shifted, write_log
 
@@ -115,3 +118,29 @@ def test_a_frozen_baseline_is_judged_from_the_first_message(mosquitto, watch, st
     assert watcher.stop() == 0
     assert "already learned the baseline" in watch(*options).ready().log
     assert status(state)["plant/a"]["readings"] == 1500
+
+
+@pytest.mark.parametrize("version", ["5", "3.1.1"])
+def test_a_retained_flag_holds_from_the_start_and_a_retained_reading_is_left_out(mosquitto, watch, version):
+    broker = mosquitto()
+    broker.publish([("plant/pump/running", "off"), ("plant/pump/flow", "99")], retain=True)
+    watcher = watch(
+        broker.url(), "--only-when", "running", "--limits", "1:", "--mqtt-version", version
+    ).ready()
+    broker.publish([("plant/pump/flow", "0"), ("plant/fan/flow", "0")])
+    rows = watcher.wrote(2).rows()
+    assert [(row["key"], row["alarm"]) for row in rows] == [
+        ("plant/pump/flow", False),
+        ("plant/fan/flow", True),
+    ]
+
+
+def test_a_hangup_while_it_starts_is_a_reload(mosquitto, watch, tmp_path):
+    config = tmp_path / "plant.toml"
+    os.mkfifo(config)  # so that `watch` waits here, while it is still reading its options
+    watcher = watch(mosquitto().url(), "--config", config)
+    with open(config, "w"):
+        (later := tmp_path / "later").write_text('direction = "up"')
+        later.replace(config)
+        watcher.process.send_signal(signal.SIGHUP)
+    assert watcher.said("reloaded").stop() == 0

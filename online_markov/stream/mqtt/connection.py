@@ -36,6 +36,8 @@ class Session:
         Filters that the session may still be subscribed to.
     pulse
         The seconds of quiet after which the broker is asked for a sign of life.
+    still_holds
+        Says of a topic whether its retained message is true now, as a running flag is, and no old reading.
     """
 
     topic: str
@@ -44,6 +46,7 @@ class Session:
     resumed: bool = False
     old_topics: tuple[str, ...] = ()
     pulse: float = _KEEPALIVE
+    still_holds: Callable[[str], bool] | None = None
 
 
 class Sender(Protocol):
@@ -92,6 +95,7 @@ class Connection:
         self._backoff = Backoff()
         self._answered = False  # whether the broker has replied on this connection
         self._ever_accepted = False
+        self._is_new_session = True
         self._limits: Any = None  # the properties of the broker's reply
         self._unacknowledged: list[int] = []
         self._last_heard = time.monotonic()
@@ -195,10 +199,11 @@ class Connection:
 
     def _subscribe(self, client: mqtt.Client) -> None:
         if self._version == "5":
-            no_retained = mqtt.SubscribeOptions.RETAIN_DO_NOT_SEND
-            client.subscribe(
-                self._session.topic, options=mqtt.SubscribeOptions(1, retainHandling=no_retained)
+            options = mqtt.SubscribeOptions
+            retained = (
+                options.RETAIN_SEND_IF_NEW_SUB if self._session.still_holds else options.RETAIN_DO_NOT_SEND
             )
+            client.subscribe(self._session.topic, options=options(1, retainHandling=retained))
         else:
             client.subscribe(self._session.topic, 1)
 
@@ -219,6 +224,7 @@ class Connection:
         if (self._session.resumed or self._ever_accepted) and not flags.session_present:
             log.warning("%s kept no session, so readings sent while we were away are lost", self._broker)
         self._ever_accepted = True
+        self._is_new_session = not flags.session_present
         self._limits = limits
         self._last_heard = time.monotonic()
         self._subscribe(client)
@@ -244,8 +250,10 @@ class Connection:
             return
         if message.qos:
             self._unacknowledged.append(message.mid)
-        # A retained message is an old reading. MQTT 3.1.1 sends it again with every subscription.
-        if not message.retain:
+        # A retained message is old, and MQTT 3.1.1 sends it with every subscription. In a resumed session
+        # it could overtake the queued messages that came before it, which include it anyway.
+        holds = self._session.still_holds
+        if not message.retain or (holds and self._is_new_session and holds(message.topic)):
             self._take(message)
 
     def _on_disconnect(self, client: Any, _: Any, flags: Any, reason: Any, __: Any) -> None:

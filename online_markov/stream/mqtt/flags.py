@@ -41,6 +41,10 @@ class Flags:
             return None
         return "/".join(topic.split("/")[: -self._ending.count("/")])
 
+    def is_flag(self, topic: str) -> bool:
+        """Whether a topic is a flag's own."""
+        return self.owner(topic) is not None
+
     def take(self, topic: str, cell: str) -> bool:
         """Note a topic's flag. Returns False if the cell makes no sense. A missing one changes nothing."""
         flag, is_readable = self._read(cell[:LONGEST_KEY])

@@ -86,6 +86,15 @@ class Journal:
             before, data = rows[0]
             yield from reversed(self._messages(data))
 
+    def next_arrival(self, after: int) -> float | None:
+        """When the first messages that follow a position were added, or None if there are none."""
+        rows = self._database.query(
+            "SELECT time FROM journal WHERE position > ? AND length(messages) > ? ORDER BY position LIMIT 1",
+            after,
+            _CHECKSUM_BYTES + len(pack(())),
+        )
+        return rows[0][0] if rows else None
+
     def end(self) -> int:
         """The position of the last entry, or 0."""
         return self._database.query("SELECT max(position) FROM journal")[0][0] or 0

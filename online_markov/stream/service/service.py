@@ -30,13 +30,17 @@ _LONGEST_GRACE = 20.0  # seconds; service managers kill a process that takes muc
 
 @dataclasses.dataclass(frozen=True)
 class Links:
-    """What `watch` is connected to. `publish` is a topic, in which {key} stands for the sensor."""
+    """What `watch` is connected to. `publish` is a topic, in which {key} stands for the sensor.
+
+    `is_flag` says whether a topic is that of a running flag, if there are any.
+    """
 
     broker: Broker
     topic: str
     client_id: str | None = None
     publish: str | None = None
     webhook: Endpoint | None = None
+    is_flag: Callable[[str], bool] | None = None
 
 
 class Service:
@@ -192,13 +196,13 @@ class Service:
         saved_id = notes.get("mqtt client")
         client_id = self._links.client_id or saved_id or "markov" + secrets.token_hex(8)  # at most 23 letters
         if self._fleet.store is None:
-            return Session(topic, client_id, pulse=pulse)
+            return Session(topic, client_id, pulse=pulse, still_holds=self._links.is_flag)
         if saved_id not in (None, client_id):
             log.warning("the client id was %s: what the broker kept for that one is not read", saved_id)
         old_topics = tuple(old for old in notes.get("mqtt topics", ()) if old != topic)
         notes |= {"mqtt client": client_id, "mqtt topics": [*old_topics, topic]}
         self._save()
-        return Session(topic, client_id, True, saved_id == client_id, old_topics, pulse)
+        return Session(topic, client_id, True, saved_id == client_id, old_topics, pulse, self._links.is_flag)
 
     def _save(self) -> None:
         if self._fleet.store is not None:

@@ -1,6 +1,7 @@
 """One row for each sensor of a state, read without loading any detector."""
 
 import contextlib
+import time
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,9 +11,11 @@ from online_markov.fleet.store import Store, pack, unpack
 from online_markov.stream.activity import NOTE, UNSCORED, Activity
 from online_markov.stream.events import iso_time, known
 from online_markov.stream.service.database import Database, path_beside
+from online_markov.stream.service.journal import Journal
 
 Row = dict[str, Any]
 
+_SHOWN = "status position"  # the fact that says up to which entry of the journal the rows go
 _NO_DETECTOR: Row = {"readings": 0, "missing": 0, "incidents": 0, "ready": False, "open": None}
 _NO_DETECTOR |= {"muted": False, "muted_until": None, "settings": None}
 
@@ -42,11 +45,23 @@ def status_row(summary: dict[str, Any] | None, activity: Activity) -> Row:
     }
 
 
-def publish_rows(database: Database, rows: Iterable[tuple[Key, Row]]) -> None:
-    """Replace these sensors' rows in the table that `watch` keeps while it runs."""
+def publish_rows(database: Database, rows: Iterable[tuple[Key, Row]], position: int) -> None:
+    """Replace these sensors' rows in the table that `watch` keeps, as of a position in its journal."""
     packed = [(pack(key), pack(row)) for key, row in rows]
     with database.transaction():
         database.run_many("INSERT OR REPLACE INTO status VALUES (?, ?)", packed)
+        database.set_fact(_SHOWN, position)
+
+
+def lag(state: str) -> float:
+    """The seconds since the arrival of the oldest message that the rows do not show yet, or 0."""
+    if not path_beside(state).exists():
+        return 0.0
+    with contextlib.closing(Database(state)) as database:
+        arrival = database.get_fact("running") and Journal(database).next_arrival(
+            database.get_fact(_SHOWN, 0)
+        )
+    return time.time() - arrival if arrival else 0.0
 
 
 def read_rows(state: str) -> dict[Key, Row]:

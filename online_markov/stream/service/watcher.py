@@ -89,6 +89,7 @@ class Watcher:
         self._checkpoint_due = time.monotonic() + every
         self._saved_position = self.position
         self._saved_count = 0
+        self._shown_count = 0
         self._status_due = 0.0
         self._follow_settings()
 
@@ -121,12 +122,12 @@ class Watcher:
         self.scorer.baselines.review()
         self._follow_settings()
         self.checkpoint(force=True)
-        self.publish_status()
 
     def checkpoint(self, force: bool = False) -> None:
         """Save the fleet with its place in the journal. `force` does so even if that has not moved."""
         start = time.monotonic()
         if force or self.position != self._saved_position:
+            self.publish_status()  # nothing is scored during a checkpoint, so this stays exact until its end
             self._fleet.notes |= {
                 POSITION: self.position,
                 CLOCK: self.tracker.clock,
@@ -147,9 +148,10 @@ class Watcher:
     def publish_status(self) -> None:
         """Bring the rows that `status` shows up to date."""
         tracker = self.tracker
-        if tracker.changed and self._fleet.store is not None:
+        if (tracker.changed or self.message_count != self._shown_count) and self._fleet.store is not None:
             rows = ((key, status_row(self._fleet.summary(key), tracker[key])) for key in tracker.changed)
-            publish_rows(self._database, rows)
+            publish_rows(self._database, rows, self.position)
+            self._shown_count = self.message_count
         tracker.changed.clear()
         self._status_due = time.monotonic() + _STATUS_EVERY
 
