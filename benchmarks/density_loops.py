@@ -12,16 +12,11 @@ import timeit
 import numpy as np
 
 import online_markov
+from online_markov._core import vectors
 from online_markov._core.jit import inlined
 from online_markov._core.spline import add_pair
-from online_markov.density.grid import vectors
-from online_markov.density.grid.vectors import ROW_LENGTH
+from online_markov._core.vectors import ROW_LENGTH
 from tests import processes
-
-
-@inlined
-def add_block(counts, at, across, along, weight):
-    add_pair(counts, at, ROW_LENGTH, across, along, weight)
 
 
 @inlined
@@ -41,7 +36,7 @@ if __name__ == "__main__":
     if os.listdir(os.environ["NUMBA_CACHE_DIR"]):
         sys.exit(__doc__)
     if sys.argv[1] == "plain":  # before the modules that use them are imported
-        vectors.add_block = add_block
+        vectors.add_block = add_pair
         vectors.add_rows = add_rows
     values = np.tile(processes.simulate("bimodal", 200_000), 5)
     model = online_markov.TransitionDensity()

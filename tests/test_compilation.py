@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from numba.core import codegen
 
-from online_markov._core import pipeline
-from online_markov._core.jit import inlined, inner, layout
+from online_markov._core import pipeline, vectors
+from online_markov._core.jit import aligned_zeros, inlined, inner, joined, layout
 
 pytestmark = pytest.mark.skipif(numba.config.DISABLE_JIT, reason="nothing is compiled")
 
@@ -57,3 +57,25 @@ def test_garbage_collection_is_left_as_it_was_even_after_an_error(is_enabled):
         assert gc.isenabled() == is_enabled
     finally:
         gc.enable()
+
+
+def test_long_fields_start_on_a_cache_line_even_after_a_copy():
+    inside = layout(flag="?", long=("f4", 1_025), count="i8")
+    records = aligned_zeros(2, layout(first="f4", inside=inside, last="u1"))
+    records["inside"]["count"] = 1, 2
+    both = joined(records, records[1:])
+    assert both.dtype == records.dtype and both["inside"]["count"].tolist() == [1, 2, 2]
+    assert {long.ctypes.data % 64 for array in (records, both) for long in array["inside"]["long"]} == {0}
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_blocks_on_vectors_match_their_plain_definitions(dtype):
+    def add_then_read(counts, across, along):
+        vectors.add_block(counts, 3, 7, across, along, 2.0)
+        return vectors.read_block(counts, 4, 7, along, across)
+
+    counts = np.arange(40, dtype=dtype)
+    expected = counts.copy()
+    shares = (0.1, 0.2, 0.3, 0.4), (0.5, 0.25, 0.15, 0.1)
+    assert numba.njit(add_then_read)(counts, *shares) == pytest.approx(add_then_read(expected, *shares))
+    assert counts == pytest.approx(expected)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.extending import register_jitable
+from numba.extending import lower_builtin, register_jitable, type_callable
 
 from online_markov._core import pipeline
 
@@ -21,6 +21,8 @@ Record = Any
 # No fastmath flag is set here, so NaN tests survive and results do not depend on how a call was inlined.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _HELPER_OPTIONS: dict[str, Any] = {"_nrt": False, "pipeline_class": pipeline.Helper, **_OPTIONS}
+_CACHE_LINE = 64  # bytes; a vector that straddles two lines takes twice the loads and stores
+_LONG_FIELD = 4096  # bytes, from which a field is worth starting on a line
 _ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from (online_markov[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
@@ -30,7 +32,49 @@ def layout(**fields: Any) -> np.dtype:
 
     Nested layouts go before any bool, or numba finds them misaligned.
     """
-    return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
+    types = [np.dtype(field) for field in fields.values()]
+    alignments = [_CACHE_LINE if own.itemsize >= _LONG_FIELD else own.alignment for own in types]
+    offsets = []
+    end = 0
+    for own, alignment in zip(types, alignments, strict=True):
+        offsets.append(end + -end % alignment)
+        end = offsets[-1] + own.itemsize
+    size = end + -end % max(alignments)
+    plan: Any = {"names": list(fields), "formats": types, "offsets": offsets, "itemsize": size}
+    return np.dtype((np.record, np.dtype(plan, align=True)))
+
+
+def aligned_zeros(count: int, dtype: np.dtype) -> np.ndarray:
+    """Like `np.zeros`, but the records start on a cache line, and so do their long fields."""
+    size = count * dtype.itemsize
+    memory = np.zeros(size + _CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % _CACHE_LINE
+    return memory[start : start + size].view(dtype)
+
+
+def joined(*parts: np.ndarray) -> np.ndarray:
+    """An aligned copy of arrays of records, end to end. numpy would go field by field, and drop padding."""
+    records = aligned_zeros(sum(map(len, parts)), parts[0].dtype)
+    np.concatenate([part.view(np.uint8) for part in parts], out=records.view(np.uint8))
+    return records
+
+
+def on_stack(dtype: np.dtype) -> Callable[[], Record]:
+    """A function that gives a record of working space, unset, which lasts until its caller returns."""
+    record_type = numba.from_dtype(dtype)
+
+    def new_record() -> Record:
+        return np.zeros(1, dtype)[0]
+
+    def allocate(context: Any, builder: Any, *_: Any) -> Any:
+        with builder.goto_entry_block():
+            pointer = builder.alloca(context.get_data_type(record_type))
+        pointer.align = _CACHE_LINE
+        return pointer
+
+    type_callable(new_record)(lambda _: lambda: record_type)
+    lower_builtin(new_record)(allocate)
+    return new_record
 
 
 def compiled(function: F) -> F:
@@ -64,11 +108,16 @@ def inlined(function: F) -> F:
     return cast(F, register_jitable(forceinline=True, **_HELPER_OPTIONS)(function))
 
 
-def vectorised(function: F) -> F:
-    """Like `inner`, for a loop whose sums may be taken in any order, so that it runs on vectors.
+def fused(function: F) -> F:
+    """Like `inner`, for a hot loop that may multiply and add in one instruction.
 
-    It is optimised on its own, so that the order is the same for every caller.
+    It is optimised on its own: a caller that knows its length would unroll it, not run it on vectors.
     """
+    return cast(F, register_jitable(_nrt=False, fastmath={"contract"}, **_OPTIONS)(function))
+
+
+def vectorised(function: F) -> F:
+    """Like `fused`, for a loop whose sums may be taken in any order. All callers get the same order."""
     return cast(F, register_jitable(_nrt=False, fastmath={"reassoc", "contract"}, **_OPTIONS)(function))
 
 

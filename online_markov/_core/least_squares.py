@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from online_markov._core.jit import Record, inner, layout
+from online_markov._core.jit import Record, fused, inner, layout
 
 PRIOR = 0.05  # variance of a coefficient before any data
 BROKEN_LEVERAGE = 1e30  # one this large, or below 0, shows that rounding has broken the covariance
@@ -56,13 +56,19 @@ def learn(
             covariance[j, i] *= shrink
 
 
-@inner
+@fused
 def project(covariance: np.ndarray, row: np.ndarray, scale: float, gain: np.ndarray) -> float:
     """For x = row / scale, write P x into `gain`, and give the leverage xᵀ P x."""
     size = len(covariance)
     for j in range(size):
         gain[j] = 0.0
-    for i in range(size):
+    grouped = size - size % 4
+    for i in range(0, grouped, 4):  # four rows a pass, so that `gain` is stored a quarter as often
+        a, b, c, d = row[i] / scale, row[i + 1] / scale, row[i + 2] / scale, row[i + 3] / scale
+        for j in range(size):
+            first_two = covariance[i, j] * a + covariance[i + 1, j] * b
+            gain[j] += first_two + covariance[i + 2, j] * c + covariance[i + 3, j] * d
+    for i in range(grouped, size):
         term = row[i] / scale
         for j in range(size):
             gain[j] += covariance[i, j] * term
@@ -72,7 +78,7 @@ def project(covariance: np.ndarray, row: np.ndarray, scale: float, gain: np.ndar
     return leverage
 
 
-@inner
+@fused
 def update_covariance(covariance: np.ndarray, gain: np.ndarray, root: float, memory: float) -> None:
     """Add a row to P by the Sherman-Morrison formula, and forget a little.
 

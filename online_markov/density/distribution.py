@@ -9,9 +9,9 @@ from online_markov._core import spline
 from online_markov._core.distribution import Distribution
 from online_markov._core.jit import Direct, Record, compiled, compiled_short, inlined, inner, vectorised
 from online_markov._core.quantile import quantile_solver
+from online_markov._core.vectors import add_rows
 from online_markov.density import fallback as fallbacks
 from online_markov.density.grid.tiles import OWNED, REACH, SIDE, locate
-from online_markov.density.grid.vectors import add_rows
 
 _WILD_SCALES = 20  # a reading this far from the median is taken for a glitch, if it was seen only once
 _WILD_PAIRS = 1.05  # the pairs' worth of mass that is left out for that reason: one, with room for rounding

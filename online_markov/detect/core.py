@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable
 
 import numpy as np
 
-from online_markov._core.jit import Direct
+from online_markov._core.jit import Direct, joined
 from online_markov.detect import (
     calibration,
     channel,
@@ -40,7 +40,7 @@ class Core:
         self.period = period
         self.names: dict[Hashable, int] = {}
         self.codes: dict[int, dict[Hashable, int]] = {}  # of the labels in each channel of states
-        self.detector = _joined(_new_detector())
+        self.detector = joined(_new_detector())
         self.channels = np.zeros(0, channel.CHANNEL)
         self.labels = np.zeros(0, states.STATES)
         self.lessons = np.zeros(0, lessons.LESSON)
@@ -99,7 +99,7 @@ class Core:
                 f"bare numbers cannot be mixed with named channels such as {reprlib.repr(new[-1])}"
             )
         else:
-            self.channels = _joined(self.channels, *[_new_channel(self.period)] * len(new))
+            self.channels = joined(self.channels, *[_new_channel(self.period)] * len(new))
             self.inverse = relations.widen(self.inverse, count)
             self.names = {name: i for i, name in enumerate([*self.names, *new])}
         self.refresh()
@@ -149,7 +149,7 @@ class Core:
         others = self.lessons[self.lessons["incident"] != lesson["incident"]]
         if len(others) >= lessons.MOST_LESSONS:
             raise ValueError(f"a detector keeps feedback on at most {lessons.MOST_LESSONS:,} incidents")
-        self.lessons = _joined(others, lesson)
+        self.lessons = joined(others, lesson)
         self.refresh()
 
     def _attend(self, verdict: np.record) -> Explanation | None:
@@ -171,7 +171,7 @@ class Core:
             restart.begin(self.detector[0].restart)
 
     def _start_afresh(self, index: int, kind: int) -> None:
-        fresh = _joined(_new_channel(self.period))
+        fresh = joined(_new_channel(self.period))
         for name in ("guard", "readings", "missing"):
             fresh[name] = self.channels[name][index]
         fresh["meter"]["declared"] = kind
@@ -180,7 +180,7 @@ class Core:
         self.codes.pop(index, None)
         if kind == kinds.STATE:
             self.channels["labels"][index] = len(self.labels)
-            self.labels = _joined(self.labels, np.zeros(1, states.STATES))
+            self.labels = joined(self.labels, np.zeros(1, states.STATES))
             self.labels["clock"]["time"][-1] = np.nan
             self.codes[index] = {}
 
@@ -220,11 +220,6 @@ def replay(table: np.ndarray, times: np.ndarray, period: Period, kind: int) -> C
     out = np.zeros(len(table), VERDICT)
     core.run(np.ascontiguousarray(table), stamps, np.arange(len(table)), out, step.LEARN, False)
     return core
-
-
-def _joined(*parts: np.ndarray) -> np.ndarray:
-    """A copy of arrays of records, end to end. Bytes are copied, since numpy would go field by field."""
-    return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
 
 
 @functools.cache

@@ -8,6 +8,7 @@ from river.time_series.base import Forecaster
 
 from online_markov._core.distribution import Distribution
 from online_markov._core.inputs import as_reading, as_readings
+from online_markov._core.jit import joined
 from online_markov._core.local_time import as_local_time, as_local_times, parse_timezone
 from online_markov._core.settings import FixedSettings, as_count, parse_bounds, plain_bounds
 from online_markov.forecast import archive, calibration, later, model, paths, quantile_forecast
@@ -269,7 +270,7 @@ class MarkovForecaster(FixedSettings, Saved, Forecaster):
         time, utc_offset = (math.nan, 0.0) if t is None else as_local_time(t, self._zone)
         frozen = np.zeros(model.SNAPSHOT_FLOATS)
         if not model.freeze(self._record, time, utc_offset, offset, frozen):
-            moved = model.copy_state(self._record)  # a query must not change the model's clock
+            moved = joined(self._record)  # a query must not change the model's clock
             model.follow_zone(moved, utc_offset)
             model.freeze(moved, time, utc_offset, offset, frozen)
         return frozen

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from online_markov._core import least_squares
-from online_markov._core.jit import Record, compiled, inner, layout
+from online_markov._core.jit import Record, aligned_zeros, compiled, inner, layout
 from online_markov.forecast import archive, calibration, gate, guesses, seasons, snapshot
 from online_markov.predictor import calendar, clock, context, engine, tables, views
 from online_markov.predictor.context import LIMIT
@@ -77,7 +77,7 @@ _SPANS_GAPS = np.isin(
 
 def new_state(period: tuple[float, float, bool], bounds: tuple[float, float]) -> np.ndarray:
     """The state of a forecaster that has seen nothing, from its parsed settings."""
-    state = np.zeros(1, STATE)
+    state = aligned_zeros(1, STATE)
     low, high = bounds
     state["low"] = low
     state["high"] = high
@@ -92,11 +92,6 @@ def new_state(period: tuple[float, float, bool], bounds: tuple[float, float]) ->
     model["engine"]["scales"]["mean"] = start
     model["guess_context"]["plateau"] = model["guess_context"]["smooth"] = start
     return state
-
-
-def copy_state(state: np.ndarray) -> np.ndarray:
-    """A copy, made by bytes, since numpy would copy field by field."""
-    return state.view(np.uint8).copy().view(state.dtype)
 
 
 @compiled

@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from online_markov._core.distribution import Distribution
-from online_markov._core.jit import compiled
+from online_markov._core.jit import compiled, joined
 from online_markov.forecast import model, snapshot
 from online_markov.predictor import context, engine
 from online_markov.predictor.context import LIMIT
@@ -41,7 +41,7 @@ def _even_draws(horizon: int, count: int) -> np.ndarray:
 def simulate(state: np.ndarray, offsets: np.ndarray, draws: np.ndarray) -> np.ndarray:
     """One row of readings for each step, and one column for each path."""
     readings = np.empty(draws.shape)
-    _simulate(state, model.copy_state(state), offsets, draws, readings)
+    _simulate(state, joined(state), offsets, draws, readings)
     return readings
 
 

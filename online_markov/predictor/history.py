@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from online_markov._core.jit import Record, inner, layout
+from online_markov._core.jit import Record, fused, inner, layout, on_stack
 
 LENGTH = 2048  # a power of two, and more than a week of five-minute readings
 SHORT = 8  # readings over which the short analogue must match
@@ -27,12 +27,12 @@ HISTORY = layout(
     long=("f4", LENGTH),
     offset=("f4", LENGTH),  # the mean difference, around which `long` is measured
     slow=("f4", LENGTH),
-    gaps=("f4", STRETCH),  # working space, zero between readings
     head="i8",
     count="i8",
     short_lag="i8",
     long_lag="i8",
 )
+_new_stretch = on_stack(layout(gaps=("f4", STRETCH)))
 
 
 @inner
@@ -62,26 +62,8 @@ def splice(history: Record, count: int, kept: int) -> None:
 @inner
 def compare(history: Record, y: float, unit: float, learning: bool) -> None:
     """Measure a reading, not yet pushed, against all earlier ones, and find the nearest analogues."""
-    head = history.head & (LENGTH - 1)
     known = min(history.count, LENGTH)
-    first = 0
-    while first < known:  # by stretches, as a loop over doubles would halve the width of every vector
-        start = (head + first) & (LENGTH - 1)
-        count = min(STRETCH, known - first, LENGTH - start)
-        for i in range(count):  # unsigned indices let the loops vectorise
-            history.gaps[np.uint64(i)] = (y - history.values[np.uint64(start + i)]) * (1 / unit)
-        for i in range(count):
-            lag = np.uint64(first + i)
-            gap = history.gaps[np.uint64(i)]
-            gap = (gap if gap < FAR else FAR) + TINY
-            gap = gap if gap > -FAR else -FAR
-            history.short[lag] = _update(history.short[lag], abs(gap), 1 / SHORT)
-            change = gap - history.offset[lag]
-            history.offset[lag] = _update(history.offset[lag], gap, 0.5 / LONG)
-            history.long[lag] = _update(history.long[lag], change * change + TINY * TINY, 1 / LONG)
-        first += count
-    for i in range(STRETCH):
-        history.gaps[i] = 0.0
+    _update_distances(history, y, unit, known)
     due = history.count % SELDOM == 0
     if due and learning:
         rate = np.float32(SELDOM / min(history.count / 2 + SELDOM, SLOW_MEMORY))
@@ -104,6 +86,29 @@ def nearest_distances(history: Record) -> tuple[float, float]:
     """How far the short and the long analogue are from the present, in the units of `compare`."""
     short = history.short[(history.short_lag - 1) & (LENGTH - 1)]
     return short, math.sqrt(abs(history.long[(history.long_lag - 1) & (LENGTH - 1)]))
+
+
+@fused
+def _update_distances(history: Record, y: float, unit: float, known: int) -> None:
+    """Take a reading into the running means of the first `known` lags."""
+    gaps = _new_stretch().gaps
+    for first in range(0, known, STRETCH):  # by stretches, as a loop over doubles would halve every vector
+        count = min(STRETCH, known - first)
+        start = (history.head + first) & (LENGTH - 1)
+        unwrapped = min(count, LENGTH - start)
+        for i in range(unwrapped):  # unsigned indices let the loops vectorise
+            gaps[np.uint64(i)] = (y - history.values[np.uint64(start + i)]) * (1 / unit)
+        for i in range(count - unwrapped):
+            gaps[np.uint64(unwrapped + i)] = (y - history.values[np.uint64(i)]) * (1 / unit)
+        for i in range(count):
+            lag = np.uint64(first + i)
+            gap = gaps[np.uint64(i)]
+            gap = (gap if gap < FAR else FAR) + TINY
+            gap = gap if gap > -FAR else -FAR
+            history.short[lag] = _update(history.short[lag], abs(gap), 1 / SHORT)
+            change = gap - history.offset[lag]
+            history.offset[lag] = _update(history.offset[lag], gap, 0.5 / LONG)
+            history.long[lag] = _update(history.long[lag], change * change + TINY * TINY, 1 / LONG)
 
 
 @inner

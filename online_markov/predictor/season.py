@@ -92,6 +92,8 @@ def find_period(past: Record, current: int) -> int:
     for i in range(max(stop, 0)):
         lag = i + 1
         total += differences[i]
+        if lag != current and differences[i] * lag > (1 - LEAST_DEPTH) * (total + TINY):
+            continue  # as most lags are too shallow, this saves most of the time
         depth = 1 - differences[i] * lag / (total + TINY)
         if lag == current:
             current_depth = depth

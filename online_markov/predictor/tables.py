@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from online_markov._core import spline
+from online_markov._core import spline, vectors
 from online_markov._core.jit import Record, inner, layout
 from online_markov.predictor.views import VIEWS
 
@@ -33,7 +33,7 @@ FADE = np.array([0.5 ** (FADE_EVERY / view.half_life) for view in VIEWS])
 STRIDE = COLUMNS + 4
 START = np.r_[0, np.cumsum((ROWS + 3) * STRIDE)]
 
-VIEW_FRAME = layout(u="f8", centre="f8", scale="f8", position="f8")
+VIEW_FRAME = layout(u="f8", centre="f8", scale="f8", position="f8", student="f8", jacobian="f8")
 TABLE_FRAME = layout(row="i8", shares=("f8", 4), mass="f8", weight="f8", density="f8")
 
 
@@ -73,26 +73,23 @@ def transform(y: float, centre: float, scale: float, reach: float) -> tuple[floa
 @inner
 def read(tables: Record, frame: Record, y: float, unit: float) -> float:
     """The mixture's density at `y`, per `unit`. Leaves each table's own in the frame."""
-    total = density = jacobian = 0.0
+    for k in range(len(frame.views)):
+        view = frame.views[k]
+        _, view.position, slope = transform(y, view.centre, view.scale, REACH[k])
+        view.student = 0.5 * slope**3 * (unit / view.scale)
+        view.jacobian = slope * (unit / view.scale) / (2 * REACH[k])
+    total = density = 0.0
     for k in range(len(frame.tables)):
         table = frame.tables[k]
         view = frame.views[VIEW_OF[k]]
         if k == 0 or VIEW_OF[k] != VIEW_OF[k - 1]:
-            _, view.position, slope = transform(y, view.centre, view.scale, REACH[VIEW_OF[k]])
-            density = 0.5 * slope**3 * (unit / view.scale)  # the Student t
-            jacobian = slope * (unit / view.scale) / (2 * REACH[VIEW_OF[k]])
+            density = view.student
         joint = 0.0
         if 0 < view.position < 1:
             column, shares = spline.locate(view.position, COLUMNS[k])
-            for i in range(4):
-                at = np.uint64(table.row + i * STRIDE[k] + column)
-                row = 0.0
-                for j in range(4):
-                    row += shares[j] * tables.counts[at + np.uint64(j)]
-                joint += table.shares[i] * row
-        table.density = density = (joint * jacobian * COLUMNS[k] + BACK_OFF * density) / (
-            table.mass + BACK_OFF
-        )
+            joint = vectors.read_block(tables.counts, table.row + column, STRIDE[k], _shares(table), shares)
+        density = (joint * view.jacobian * COLUMNS[k] + BACK_OFF * density) / (table.mass + BACK_OFF)
+        table.density = density
         total += table.weight * density
     return max(total, LEAST_DENSITY)
 
@@ -102,7 +99,7 @@ def learn(tables: Record, frame: Record, density: float, y: float, dither: float
     """Reweigh the tables by how each did in `read`, then add the pair, its reading moved by `dither`."""
     tables.pairs += 1
     count = len(tables.weights)
-    rate = max(LEAST_RATE, (abs(tables.pairs) + RATE_DELAY) ** -0.5)
+    rate = max(LEAST_RATE, 1 / math.sqrt(abs(tables.pairs) + RATE_DELAY))
     total = 0.0
     for k in range(count):
         responsibility = min(tables.weights[k] * frame.tables[k].density / density, 1.0)
@@ -116,16 +113,22 @@ def learn(tables: Record, frame: Record, density: float, y: float, dither: float
         tables.weights[k] /= total
         table = frame.tables[k]
         column, along = spline.locate(frame.views[VIEW_OF[k]].position, COLUMNS[k])
-        across = table.shares[0], table.shares[1], table.shares[2], table.shares[3]
-        spline.add_pair(tables.counts, table.row + column, STRIDE[k], across, along, 1.0)
-        mass = 0.0
-        for j in range(4):
-            mass += along[j] * on_grid(column + j, COLUMNS[k])
+        across = _shares(table)
+        vectors.add_block(tables.counts, table.row + column, STRIDE[k], across, along, 1.0)
+        mass = 1.0
+        if not len(EDGE_SHARES) <= column < COLUMNS[k] - len(EDGE_SHARES):
+            for j in range(4):
+                mass -= along[j] * (1 - on_grid(column + j, COLUMNS[k]))
         for i in range(4):
             tables.counts[np.uint64(table.row + (i + 1) * STRIDE[k] - 1)] += across[i] * mass
     if tables.pairs % FADE_EVERY == 0:
         for k in range(count):
             fade(tables, k, FADE[VIEW_OF[k]])
+
+
+@inner
+def _shares(table: Record) -> spline.Weights:
+    return table.shares[0], table.shares[1], table.shares[2], table.shares[3]
 
 
 @inner

@@ -12,6 +12,7 @@ import numpy as np
 
 from online_markov._core import spline
 from online_markov._core.jit import Direct, compiled, compiled_short, inlined, vectorised
+from online_markov._core.vectors import add_rows
 from online_markov.density import fallback as fallbacks
 from online_markov.density.counts import NEGLIGIBLE_SUM, KernelSums, Scorer
 from online_markov.density.distribution import (
@@ -34,7 +35,6 @@ from online_markov.density.grid.tiles import (
     probe,
     tile_of,
 )
-from online_markov.density.grid.vectors import add_rows
 from online_markov.density.kernels import Kernel, as_read
 
 MOST_CELLS = 256.0  # in a bandwidth, which bounds the cost of a query

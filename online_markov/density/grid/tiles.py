@@ -14,7 +14,7 @@ import numpy as np
 
 from online_markov._core import spline
 from online_markov._core.jit import compiled_short, inlined, layout
-from online_markov.density.grid.vectors import ROW_LENGTH, add_block
+from online_markov._core.vectors import ROW_LENGTH, add_block
 from online_markov.density.tally import BATCHES, as_view
 
 _OWNED_BITS = 4
@@ -216,7 +216,7 @@ def add_placed(tiles: TileArrays, pair: Placed) -> None:
     for i in range(4):
         tiles.counts[np.uint64(pair.margin_at + pair.batch + i * SIDE)] += pair.weight * shares[i]
     if pair.block_at >= 0:
-        add_block(tiles.counts, pair.block_at, shares, spline.weights(pair.y_offset), pair.weight)
+        add_block(tiles.counts, pair.block_at, SIDE, shares, spline.weights(pair.y_offset), pair.weight)
     else:
         for i in range(4):
             tiles.counts[pair.margin_at + LOST + i * SIDE] += pair.weight * shares[i]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from online_markov.state.checks import State, require
+from online_markov.state.migrations import predictor
 
 # Format 1 ranked 21 quantities. These have a summary of the same meaning in format 2: its name, the old
 # index, the scale that the old one was counted in, and the least spread that it was standardised by.
@@ -30,7 +31,7 @@ _BAND = 3.2  # mean absolute misses that hold 99% of normal noise
 def from_1_to_2(state: State) -> State:
     """Carry over the settings, predictor, counters, incidents and ranks. Loading learns the rest."""
     judge, channels = state["judge"], state["channels"]
-    engines = channels["engine"]
+    engines = predictor.from_1_to_2(channels["engine"])
     for records in (judge["event"], judge["incidents"]):
         require((records["reason"] < _REASONS).all(), "reason")
     detector = {"position": judge["position"], "log": _log(judge)}

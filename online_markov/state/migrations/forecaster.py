@@ -3,6 +3,7 @@
 import numpy as np
 
 from online_markov.state.checks import State
+from online_markov.state.migrations import predictor
 
 _HISTORY_LENGTH = 2_048
 _ARCHIVE_LENGTH = 16_384
@@ -14,6 +15,7 @@ _CALENDAR_INPUTS = 4  # of the gate
 def from_1_to_2(state: State) -> State:
     """Add the time zone, an empty calendar, and an archive that starts with the predictor's history."""
     model = dict(state["model"])
+    model["engine"] = predictor.from_1_to_2(model["engine"])
     model["guess_fit"] = model.pop("habits")
     model["guess_context"] = model.pop("trail")
     model["calibration"] = model.pop("warp")

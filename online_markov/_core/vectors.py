@@ -12,15 +12,28 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
+from online_markov._core import pipeline
 from online_markov._core.spline import Weights, add_pair
 
-ROW_LENGTH = 20
-_OPTIONS: Any = {"_nrt": False, "forceinline": True}
+ROW_LENGTH = 20  # of a tile of the density
+_DOUBLE = ir.DoubleType()
+_OPTIONS: Any = {"_nrt": False, "forceinline": True, "pipeline_class": pipeline.Helper}
 
 
-def add_block(counts: np.ndarray, at: int, across: Weights, along: Weights, weight: float) -> None:
-    """Add one pair to the 4 × 4 block that starts at `at`, in flat `counts` with rows of ROW_LENGTH."""
-    add_pair(counts, at, ROW_LENGTH, across, along, weight)
+def add_block(
+    counts: np.ndarray, at: int, stride: int, across: Weights, along: Weights, weight: float
+) -> None:
+    """Add one pair to the 4 × 4 block of flat `counts` that starts at `at`, with rows `stride` apart."""
+    add_pair(counts, at, stride, across, along, weight)
+
+
+def read_block(counts: np.ndarray, at: int, stride: int, across: Weights, along: Weights) -> float:
+    """The sum of such a block, weighted by the shares of its rows and of its columns."""
+    total = 0.0
+    for i in range(4):
+        for j in range(4):
+            total += across[i] * along[j] * float(counts[at + i * stride + j])
+    return total
 
 
 def add_rows(line: np.ndarray, shares: np.ndarray, counts: np.ndarray, stride: int) -> None:
@@ -33,12 +46,21 @@ def add_rows(line: np.ndarray, shares: np.ndarray, counts: np.ndarray, stride: i
 
 
 @overload(add_block, jit_options=_OPTIONS, strict=False)
-def _compile_add_block(counts: Any, at: Any, across: Any, along: Any, weight: Any) -> Any:
-    def unchecked(counts: Any, at: int, across: Weights, along: Weights, weight: float) -> None:
+def _compile_add_block(counts: Any, at: Any, stride: Any, across: Any, along: Any, weight: Any) -> Any:
+    def unchecked(counts: Any, at: int, stride: int, across: Weights, along: Weights, weight: float) -> None:
         for i in range(4):
-            _add_four(counts, at + i * ROW_LENGTH, weight * across[i], along)  # type: ignore[call-arg]
+            _add_four(counts, at + i * stride, weight * across[i], along)  # type: ignore[call-arg]
 
     return add_block if numba.config.BOUNDSCHECK else unchecked  # type: ignore[attr-defined]
+
+
+@overload(read_block, jit_options=_OPTIONS, strict=False)
+def _compile_read_block(counts: Any, at: Any, stride: Any, across: Any, along: Any) -> Any:
+    def unchecked(counts: Any, at: int, stride: int, across: Weights, along: Weights) -> float:
+        mixed: Any = _mix_four_rows(counts, at, stride, across)  # type: ignore[call-arg]
+        return (mixed[0] * along[0] + mixed[1] * along[1]) + (mixed[2] * along[2] + mixed[3] * along[3])
+
+    return read_block if numba.config.BOUNDSCHECK else unchecked  # type: ignore[attr-defined]
 
 
 @overload(add_rows, jit_options=_OPTIONS, strict=False)
@@ -62,6 +84,20 @@ def _add_four(_: Any, counts: Any, at: Any, share: Any, four: Any) -> Any:
 
 
 @intrinsic
+def _mix_four_rows(_: Any, counts: Any, at: Any, stride: Any, shares: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        array = context.make_array(counts)(context, builder, args[0])
+        total = cgutils.alloca_once_value(builder, ir.VectorType(_DOUBLE, 4)(None))
+        for i, share in enumerate(cgutils.unpack_tuple(builder, args[3])):
+            start = builder.add(args[1], builder.mul(args[2], args[2].type(i)))
+            _add_product(builder, total, share, _load(builder, _pointer(builder, array, start, 4)))
+        sums = [builder.extract_element(builder.load(total), ir.IntType(32)(lane)) for lane in range(4)]
+        return context.make_tuple(builder, shares, sums)
+
+    return shares(counts, numba.intp, numba.intp, shares), generate
+
+
+@intrinsic
 def _add_rows(_: Any, line: Any, shares: Any, counts: Any, stride: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         line, shares, counts = (
@@ -69,11 +105,11 @@ def _add_rows(_: Any, line: Any, shares: Any, counts: Any, stride: Any) -> Any:
             for kind, value in zip(signature.args[:3], args[:3], strict=True)
         )
         target = _pointer(builder, line, args[3].type(0), ROW_LENGTH)
-        total = cgutils.alloca_once_value(builder, builder.load(target, align=8))  # stays in registers
+        total = cgutils.alloca_once_value(builder, _load(builder, target))  # stays in registers
         with cgutils.for_range(builder, builder.extract_value(shares.shape, 0)) as loop:
             share = builder.load(builder.gep(shares.data, [loop.index]))
             row = _pointer(builder, counts, builder.mul(loop.index, args[3]), ROW_LENGTH)
-            _add_product(builder, total, share, builder.load(row, align=8))
+            _add_product(builder, total, share, _load(builder, row))
         builder.store(builder.load(total), target, align=8)
         return context.get_dummy_value()
 
@@ -83,16 +119,24 @@ def _add_rows(_: Any, line: Any, shares: Any, counts: Any, stride: Any) -> Any:
 def _add_product(builder: Any, target: Any, share: Any, vector: Any) -> None:
     """*target += share × vector."""
     product = builder.fmul(_vector(builder, [share] * vector.type.count), vector, flags=["contract"])
-    builder.store(builder.fadd(builder.load(target, align=8), product, flags=["contract"]), target, align=8)
+    total = builder.fadd(_load(builder, target), product, flags=["contract"])
+    builder.store(builder.fptrunc(total, target.type.pointee), target, align=4)
+
+
+def _load(builder: Any, pointer: Any) -> Any:
+    """A vector of 32-bit or 64-bit floats, as 64-bit ones."""
+    vector = builder.load(pointer, align=4)
+    return builder.fpext(vector, ir.VectorType(_DOUBLE, vector.type.count))
 
 
 def _pointer(builder: Any, array: Any, at: Any, length: int) -> Any:
     """A pointer to array[at : at + length], as one vector."""
-    return builder.bitcast(builder.gep(array.data, [at]), ir.VectorType(ir.DoubleType(), length).as_pointer())
+    vector = ir.VectorType(array.data.type.pointee, length)
+    return builder.bitcast(builder.gep(array.data, [at]), vector.as_pointer())
 
 
 def _vector(builder: Any, values: list[Any]) -> Any:
-    vector = ir.VectorType(ir.DoubleType(), len(values))(None)
+    vector = ir.VectorType(_DOUBLE, len(values))(None)
     for lane, value in enumerate(values):
         vector = builder.insert_element(vector, value, ir.IntType(32)(lane))
     return vector
