@@ -145,7 +145,7 @@ def _channel(detector: "MarkovDetector", name: Hashable) -> "Channel":
 
     return Channel(
         str(name),
-        is_counter=detector.kinds.get(name) == "counter",
+        kind=detector.kinds.get(name, "level"),
         limits=parse_limits(own(detector.limits, None)),
         direction=own(detector.direction, "both"),
         min_deviation=own(detector.min_deviation, 0.0),

@@ -2,7 +2,7 @@
 
 The models import this package when they are asked to plot, so it imports them only for type checking.
 
-- `feed` holds scored rows, which `counters` and `repeated_hours` prepare for drawing.
+- `feed` holds scored rows, which `angles`, `counters` and `repeated_hours` prepare for drawing.
 - `history`, `stretches` and `lines` reduce any number of them to what is drawn.
 - `chart`, `heat` and `calibration` make figures, with the look of `style` and the wording of `words`.
 - `models` gives those figures to `.plot()`, whose data `frames` reads. `report` puts them in a page.

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta, tzinfo
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 NO_CAUSE = -1  # in the field `cause` of a row that raised no alarm
 HOUR = 3_600  # seconds
+TURN = 360.0  # degrees
 MOST_LABELS = 64  # of one channel, as in a detector; any more share the last code
 _REASON = "S20"  # bytes, which is room for the longest reason
 _EPOCH = datetime(1970, 1, 1)
@@ -39,10 +40,15 @@ class Channel(NamedTuple):
 
     name: str
     labels: Sequence[str] = ()  # of a channel of states, whose values are places in this list
-    is_counter: bool = False
+    kind: str = "level"
     limits: tuple[float, float] = (-math.inf, math.inf)
     direction: str = "both"
     min_deviation: float = 0.0
+
+    @property
+    def is_counter(self) -> bool:
+        """Whether its rise is drawn in place of its total."""
+        return self.kind == "counter"
 
     def text(self, value: float) -> str:
         """A reading, in words."""
@@ -138,6 +144,8 @@ class Feed:
         The usual distance in x between two rows, if there is a counter. `counters.with_rates` finds it.
     zone
         The zone of the clock, if x is a local time whose zone is known.
+    centres
+        The usual direction of each angle, by its place in `channels`. `angles.with_centres` finds them.
     repeated_hours
         The start of each hour that the clock ran through twice. See `repeated_hours.side_by_side`.
     """
@@ -150,6 +158,7 @@ class Feed:
     cause: Callable[[int], Cause]
     step: float = math.nan
     zone: tzinfo | None = None
+    centres: Mapping[int, float] = field(default_factory=dict)
     repeated_hours: tuple[float, ...] = ()
 
     @property
@@ -196,13 +205,20 @@ class Feed:
     def drawn(self, rows: Any, channel: int, values: Any) -> Any:
         """Values that a channel had, or might have had, at some rows, as its panel shows them.
 
-        A counter is shown as its rise in one usual step, which is what a detector models.
+        A counter is shown as its rise in one usual step, which is what a detector models. An angle is
+        moved by the whole turns that bring the row's reading within half a turn of its usual direction.
         """
+        if channel in self.centres:
+            return values - self.turns(channel, rows["values"][..., channel])
         if not self.channels[channel].is_counter:
             return values
         with np.errstate(over="ignore", invalid="ignore"):
             rise = (values - rows[f"before {channel}"]) / rows[f"steps {channel}"]
         return words.rounded(rise, _RISE_PRECISION * np.abs(rise))
+
+    def turns(self, channel: int, degrees: Any) -> Any:
+        """The whole turns, in degrees, between angles and a channel's usual direction. 0 for other kinds."""
+        return TURN * np.rint(np.nan_to_num(degrees - self.centres.get(channel, degrees)) / TURN)
 
     def covers(self, x: np.ndarray) -> np.ndarray:
         """Marks the places that lie within `span`."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from online_markov._core.inputs import as_column, as_readings, as_times
 from online_markov._core.settings import parse_bounds
-from online_markov.plot import counters, repeated_hours, style
+from online_markov.plot import angles, counters, repeated_hours, style
 from online_markov.plot.feed import Cause, Channel, Feed, as_codes, as_rows
 
 if TYPE_CHECKING:
@@ -71,11 +71,11 @@ def read(judged: "Verdicts", values: Any, t: Any, name: Hashable, settings: Sett
     # Verdicts do not carry their detector's threshold, but only an alarm that a rule raised lies above it.
     threshold = rows["p_value"][rows["alarm"] & ~by_rule].max(initial=0)
     channels = [
-        Channel(shown, list(labels), settings.kinds.get(one) == "counter", _limits(settings.limits, one))
+        Channel(shown, list(labels), settings.kinds.get(one, "level"), _limits(settings.limits, one))
         for one, shown, labels in zip(judged.channels, names, codes, strict=True)
     ]
     feed = Feed(channels, lambda: [rows], t is not None, (first, last), threshold, cause)
-    feed = repeated_hours.side_by_side(counters.with_rates(feed))
+    feed = repeated_hours.side_by_side(angles.with_centres(counters.with_rates(feed)))
     return Given(feed, list(chosen), "UTC" if _has_zone(t) else "")
 
 

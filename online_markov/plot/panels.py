@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from online_markov.plot import stretches, style, words
-from online_markov.plot.feed import Channel, Feed
+from online_markov.plot.feed import Feed
 from online_markov.plot.history import Episode, History
 from online_markov.plot.lines import Line
 from online_markov.plot.stretches import Stretch
@@ -126,7 +126,7 @@ def readings(title: str, place: int, line: Line, outages: list[Stretch], history
     y_range = sorted(axis["range"])
     if outages:
         traces.append(shading(outages, AMBER, feed.timed, y_range) | {"name": stretches.GAP})
-    traces += _limits(channel, y_range, feed)
+    traces += _limits(place, y_range, feed)
     traces.append(_line("y", "reading", name="Reading", legendgroup="readings", line=look))
     if incidents:
         traces += _alarms(incidents, np.array(expected), place, y_range, feed)
@@ -146,11 +146,13 @@ def _band() -> list[Trace]:
     return [_line("low", "expected from", **edge), _line("high", "expected up to", **fill, **edge)]
 
 
-def _limits(channel: Channel, y_range: list[float], feed: Feed) -> list[Trace]:
+def _limits(place: int, y_range: list[float], feed: Feed) -> list[Trace]:
     """A line at each limit. A counter's limits are on its total, which is not drawn."""
+    channel = feed.channels[place]
     levels = [one for one in channel.limits if abs(one / _FARTHEST) < np.abs(y_range).max()]
     if not levels or channel.is_counter:
         return []
+    levels = [level - float(feed.turns(place, level)) for level in levels]
     trace = {
         "name": "Limit",
         "x": separated([style.on_axis(feed.span, feed.timed).tolist()] * len(levels)),

@@ -100,7 +100,7 @@ def test_a_muted_stretch_is_not_judged_and_is_no_outage(size):
 def test_a_counter_is_drawn_as_its_rise_in_one_step(size):
     x = [0, 60, 121, 180, 240, 480, 540, 600, 660]
     rows = plain_rows(np.array(x), [1e6 + 0.1, 1e6 + 0.3, 1e6 + 1, np.nan, 1e6 + 5, 1e6 + 17, 2, 7, 6])
-    feed = counters.with_rates(feed_of(rows, size, channel=Channel("energy", is_counter=True)))
+    feed = counters.with_rates(feed_of(rows, size, channel=Channel("energy", kind="counter")))
     rises = np.concatenate([feed.drawn(part, 0, part["values"][:, 0]) for part in feed.chunks()])
     np.testing.assert_allclose(rises, [np.nan, 0.2, 0.7, np.nan, 2, 3, np.nan, 5, -1], rtol=0.02)
     assert rises[1] == 0.2

@@ -197,3 +197,12 @@ def test_a_change_of_the_clocks_neither_folds_the_line_nor_dents_a_counter(day):
     drawn = np.isfinite(line.y)
     assert (np.diff(np.array(line.x, "datetime64[ms]")[drawn]).astype(int) > 0).all()
     np.testing.assert_allclose(line.y[drawn], VALUES[1:], rtol=1e-5)
+
+
+@pytest.mark.parametrize(("usual", "lowest"), [(358, 0), (2, 0), (179, -180)])
+def test_an_angle_is_drawn_unwrapped_inside_its_band(usual, lowest):
+    turned = usual + 5 * processes.ar(0.5, 1_500)
+    degrees = lowest + (turned - lowest) % 360
+    figure = MarkovDetector(kind="angle").update_many(degrees, band=True).plot(degrees)
+    np.testing.assert_allclose(named(figure, "Reading").y, turned, atol=1e-9)
+    assert np.abs(named(figure, "Expected (99%)").y[200:] - turned[200:]).max() < 60

@@ -10,7 +10,7 @@ from typing import IO, TYPE_CHECKING, Self
 
 import numpy as np
 
-from online_markov.plot import counters, repeated_hours, style
+from online_markov.plot import angles, counters, repeated_hours, style
 from online_markov.plot.feed import Cause, Channel, Feed, as_codes, as_rows, row_type
 
 if TYPE_CHECKING:
@@ -145,7 +145,7 @@ class Recording:
             for place, channel in enumerate(channels)
         ]
         feed = Feed(labelled, chunks, self.timed, span, threshold, self._cause, zone=zone)
-        return repeated_hours.side_by_side(counters.with_rates(feed))
+        return repeated_hours.side_by_side(angles.with_centres(counters.with_rates(feed)))
 
     def _cause(self, offset: int) -> Cause:
         self._causes.seek(offset)
