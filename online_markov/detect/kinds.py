@@ -115,14 +115,14 @@ def _as_rate(meter: Record, context: Record, t: float, conversion: Record) -> No
     """Convert a counter's total to its rise in one usual interval, or to NaN if that is unknown."""
     stamps = context.clock
     rise = conversion.raw - meter.last
-    readings = 1.0 + meter.missed
-    conversion.span = conversion.timed_span = readings
+    is_timed = stamps.intervals > 0 and not math.isnan(t - meter.last_time)
+    conversion.span = conversion.timed_span = 1.0 if is_timed else 1.0 + meter.missed
     if _is_out_of_order(meter, stamps, rise, t):
         conversion.value = math.nan
         return
-    if t > meter.last_time and stamps.intervals > 0:
+    if is_timed and t > meter.last_time:
         intervals = max((t - meter.last_time) / clock.spacing(stamps), _SHORTEST_SPAN)
-        if not _is_wrong_stamp(rise, readings, intervals, context.last):
+        if not _is_wrong_stamp(rise, intervals, context.last):
             conversion.timed_span = intervals
             # Stamps may jitter while readings are regular, so time is used only where it explains the rises.
             by_time = meter.timed_scatter < meter.raw_scatter or intervals > clock.GAP_INTERVALS
@@ -142,11 +142,10 @@ def _is_out_of_order(meter: Record, stamps: Record, rise: float, t: float) -> bo
 
 
 @inner
-def _is_wrong_stamp(rise: float, readings: float, intervals: float, last_rate: float) -> bool:
+def _is_wrong_stamp(rise: float, intervals: float, last_rate: float) -> bool:
     """Whether the time has jumped while the counter rose as usual, as when a clock is set or changes."""
-    has_jumped = max(intervals / readings, readings / intervals) > clock.GAP_INTERVALS
-    by_readings = abs(rise / readings - last_rate)
-    return has_jumped and _WRONG_STAMP_RATIO * by_readings < abs(rise / intervals - last_rate)
+    has_jumped = max(intervals, 1 / intervals) > clock.GAP_INTERVALS
+    return has_jumped and _WRONG_STAMP_RATIO * abs(rise - last_rate) < abs(rise / intervals - last_rate)
 
 
 @inner

@@ -21,13 +21,22 @@ _ROUNDING = 0.3  # intervals: the standard deviation, 1/√12, of a time that is
 _MARGIN = 1.25  # the factor by which a dwell time must pass the longest, or the shortest, so far
 _MOST_GROWTH = 1.5  # the factor by which one stay may move those two, so that a fault is not learned at once
 _MEMORY = 1_000.0  # stays, over which old dwell times are forgotten
+# A long stay that keeps to a schedule, as a machine's idle night does, is routine and no longer odd.
+_LONG_STAYS = 32  # that are remembered: six weeks of nights and weekends
+_EARLIER_STAYS = 2  # at the same time of the day or week, which make a schedule
+_SAME_TIME = 5_400.0  # seconds; it allows for daylight saving, and for a last cycle that runs late
+_DAY = 86_400.0
+_WEEK = 7 * _DAY
 
+LONG_STAY = layout(start="f8", duration="f8", code="i8")
 DWELL = layout(count="f8", centre="f8", variance="f8", shortest="f8", longest="f8")  # of log dwell times
 STATES = layout(
     dwells=(DWELL, MOST_LABELS),
+    long_stays=(LONG_STAY, _LONG_STAYS),  # a ring
     clock=clock.CLOCK,  # in seconds, or in rows for a feed without times
     transitions=("f8", (MOST_LABELS, MOST_LABELS)),  # counts, from a row's label to a column's
     readings="f8",  # learned
+    long_stay_count="i8",
     label="i8",  # the latest, plus 1; 0 before the first
     duration="f8",  # of the stay so far
     whole="?",  # the start of this stay was seen, so `duration` is more than a lower bound
@@ -70,7 +79,7 @@ def advance(states: Record, code: int, t: float, learning: bool) -> None:
         states.readings += 1
         states.transitions[last, code] += 1
         if code != last and states.whole and states.duration > 0:
-            _learn_dwell(states.dwells[last], math.log(states.duration))
+            _learn_stay(states, last, t)
     if code != last:
         states.whole = last >= 0
         states.duration = 0.0
@@ -140,8 +149,9 @@ def _dwell_chance(states: Record, last: int, leaving: bool, t: float) -> float:
     elapsed = _elapsed(states, t)
     if dwell.count < _FIRST_STAYS or not states.duration + elapsed > 0:
         return 1.0
-    length = math.log(states.duration + elapsed)
-    is_long = length > dwell.longest + math.log(_MARGIN)
+    duration = states.duration + elapsed
+    length = math.log(duration)
+    is_long = _is_long(dwell, duration) and not _is_routine(states, last, t - duration, duration)
     is_short = leaving and states.whole and length < dwell.shortest - math.log(_MARGIN)
     if not (is_long or is_short):
         return 1.0
@@ -153,6 +163,40 @@ def _dwell_chance(states: Record, last: int, leaving: bool, t: float) -> float:
     freedom = min(dwell.count - 1, _MOST_FREEDOM)
     tail = (1 + z * z / freedom) ** (-0.5 * freedom) / max(abs(z), 1.0)  # close to the t's, far out
     return min(tail * dwell.count / states.readings, 1.0)
+
+
+@inner
+def _is_long(dwell: Record, duration: float) -> bool:
+    return dwell.count >= _FIRST_STAYS and math.log(duration / _MARGIN) > dwell.longest
+
+
+@inner
+def _is_routine(states: Record, code: int, start: float, duration: float) -> bool:
+    """Whether earlier stays as long began at this time of day, or for those over a day, of the week."""
+    count = 0
+    for k in range(_LONG_STAYS):
+        earlier = states.long_stays[k]
+        if earlier.code == code and _MARGIN * earlier.duration >= duration:
+            period = _WEEK if earlier.duration > _DAY else _DAY
+            apart = start - earlier.start
+            count += apart > period / 2 and (apart + _SAME_TIME) % period <= 2 * _SAME_TIME
+    return count >= _EARLIER_STAYS
+
+
+@inner
+def _learn_stay(states: Record, code: int, t: float) -> None:
+    """Learn the stay that ends at `t`. A routine one is kept apart, so that it excuses none off schedule."""
+    start = t - states.duration
+    is_routine = False
+    if _is_long(states.dwells[code], states.duration) and not math.isnan(start):
+        is_routine = _is_routine(states, code, start, states.duration)
+        newest = states.long_stays[states.long_stay_count % _LONG_STAYS]
+        newest.start = start
+        newest.duration = states.duration
+        newest.code = code
+        states.long_stay_count += 1
+    if not is_routine:
+        _learn_dwell(states.dwells[code], math.log(states.duration))
 
 
 @inner

@@ -230,3 +230,23 @@ def test_after_blanks_only_a_new_label_or_a_long_stay_alarms(timed, after, reaso
     times = 60.0 * np.arange(len(labels)) if timed else None
     verdicts = MarkovDetector(kind="state").update_many(labels, times)
     assert verdicts.reason[verdicts.alarm].tolist() == reasons
+
+
+def test_idle_nights_and_weekends_become_routine_and_an_idle_afternoon_or_wednesday_does_not():
+    hours = np.arange(288 * 49) / 12
+    day, hour = np.divmod(hours, 24)
+    stays = np.random.default_rng(0).integers(2, 6, len(hours))
+    cycling = np.repeat(np.resize(["LOAD", "UNLOAD"], len(hours)), stays)[: len(hours)]
+    is_working = (hour >= 6) & (hour < 18) & (day % 7 < 5) & (day != 44) & ~((day == 38) & (hour >= 12))
+    labels = np.where(is_working, cycling, "UNLOAD").tolist()
+    assert day[alarms(labels, 288 * 14, MONDAY + 3_600 * hours, kind="state")].tolist() == [38, 44]
+
+
+@pytest.mark.parametrize("factor", [2, 3])
+def test_a_counter_that_reports_in_turn_with_other_channels_is_judged_at_its_own_pace(factor):
+    rng = np.random.default_rng(0)
+    total = np.cumsum(rng.normal(10, 0.2, N) * np.where(STEP >= 3_000, factor, 1))
+    frame = np.full((N, factor, factor), np.nan)
+    frame[:, range(factor), range(factor)] = np.column_stack([total, *rng.normal(size=(factor - 1, N))])
+    found = alarms(frame.reshape(-1, factor), 2_900 * factor, MONDAY + 20.0 * np.arange(N * factor))
+    assert found[0] == 3_000 * factor
