@@ -32,7 +32,13 @@ class Opened(list):
         super().__init__(thawed(encoding.decode(content)))
 
 
+def is_records(node):
+    return isinstance(node, dict) and node.keys() == {"table", "size", "bytes"}
+
+
 def thawed(node):
+    if is_records(node):
+        return node | {"bytes": bytearray(node["bytes"])}
     if isinstance(node, dict):
         return {key: thawed(child) for key, child in node.items()}
     if isinstance(node, tuple):
@@ -59,7 +65,7 @@ def places(node, path=(), is_packed=False):
             yield (*path, key), node, is_packed
         if isinstance(child, dict | list):
             yield from places(child, (*path, key), is_packed)
-    if isinstance(node, dict) and node.keys() == {"table", "size", "words"}:
+    if is_records(node):
         yield from places(named_fields(node), path, True)
 
 

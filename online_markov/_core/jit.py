@@ -46,17 +46,14 @@ def layout(**fields: Any) -> np.dtype:
 
 def aligned_zeros(count: int, dtype: np.dtype) -> np.ndarray:
     """Like `np.zeros`, but the records start on a cache line, and so do their long fields."""
-    size = count * dtype.itemsize
-    memory = np.zeros(size + _CACHE_LINE, np.uint8)
-    start = -memory.ctypes.data % _CACHE_LINE
-    return memory[start : start + size].view(dtype)
+    return np.frombuffer(_aligned(np.zeros, count * dtype.itemsize), dtype)
 
 
 def joined(*parts: np.ndarray) -> np.ndarray:
     """An aligned copy of arrays of records, end to end. numpy would go field by field, and drop padding."""
-    records = aligned_zeros(sum(map(len, parts)), parts[0].dtype)
-    np.concatenate([part.view(np.uint8) for part in parts], out=records.view(np.uint8))
-    return records
+    memory = _aligned(np.empty, sum(part.nbytes for part in parts))
+    np.concatenate([part.view(np.uint8) for part in parts], out=memory)
+    return np.frombuffer(memory, parts[0].dtype)
 
 
 def on_stack(dtype: np.dtype) -> Callable[[], Record]:
@@ -149,6 +146,12 @@ class Fields:
 
     def __setattr__(self, name: str, value: Any) -> None:
         self._records[name] = value
+
+
+def _aligned(allocate: Callable[..., np.ndarray], size: int) -> np.ndarray:
+    memory = allocate(size + _CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % _CACHE_LINE
+    return memory[start : start + size]
 
 
 def _cached(function: F, **options: Any) -> F:

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable
 
 import numpy as np
 
-from online_markov._core.jit import Direct, joined
+from online_markov._core.jit import Direct, aligned_zeros, joined
 from online_markov.detect import (
     calibration,
     channel,
@@ -41,7 +41,7 @@ class Core:
         self.names: dict[Hashable, int] = {}
         self.codes: dict[int, dict[Hashable, int]] = {}  # of the labels in each channel of states
         self.detector = joined(_new_detector())
-        self.channels = np.zeros(0, channel.CHANNEL)
+        self.channels = aligned_zeros(0, channel.CHANNEL)
         self.labels = np.zeros(0, states.STATES)
         self.lessons = np.zeros(0, lessons.LESSON)
         self.inverse = np.zeros((0, 0))
@@ -56,7 +56,7 @@ class Core:
         self.time = np.zeros((2, 1))
         self.out = np.zeros(1, VERDICT)
         self.workspace = np.zeros(1, step.WORKSPACE)
-        self.readings = np.zeros(count, channel.READING)
+        self.readings = aligned_zeros(count, channel.READING)
         self.has_deadline = math.isfinite(self.detector["muted_until"][0])
         self._arrays = (
             self.detector, self.workspace, self.channels, self.readings, self.labels, self.lessons,

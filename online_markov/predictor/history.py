@@ -19,7 +19,6 @@ STRETCH = 512  # lags that are compared in one loop
 SELDOM = 4  # readings between two turns of what changes slowly
 FAR = np.float32(30.0)  # units beyond which two readings are simply different
 TINY = np.float32(1e-6)  # keeps the means clear of slow denormal numbers
-_KEPT_BITS = np.int32(-256)  # all but the last 8 of a 32-bit float
 
 HISTORY = layout(
     values=("f8", LENGTH),  # a ring, newest first from `head`
@@ -113,9 +112,8 @@ def _update_distances(history: Record, y: float, unit: float, known: int) -> Non
 
 @inner
 def _update(mean: np.float32, value: np.float32, rate: float) -> np.float32:
-    """A running mean's next value, cut to 16 bits: the rest is noise that would bloat saved state."""
-    bits = np.float32(mean + np.float32(rate) * (value - mean)).view(np.int32)
-    return np.int32(bits & _KEPT_BITS).view(np.float32)
+    """A running mean's next value."""
+    return mean + np.float32(rate) * (value - mean)
 
 
 @inner

@@ -12,6 +12,7 @@ from online_markov.state.checks import require
 
 _ARRAY_TYPES = {"|b1", "|i1", "|u1", "<i2", "<u2", "<i4", "<u4", "<i8", "<u8", "<f2", "<f4", "<f8"}
 _MOST_AXES = 8  # more than any saved array has
+_LONG_ARRAY = 4096  # items, from which it is faster to copy a plane at a time than an item at a time
 
 
 def encode(tree: Any) -> bytes:
@@ -56,4 +57,6 @@ def _unpack(_: int, data: bytes) -> np.ndarray:
     dtype, shape, raw = msgpack.unpackb(data, max_array_len=_MOST_AXES, max_map_len=0)
     require(dtype in _ARRAY_TYPES and math.prod(shape) * np.dtype(dtype).itemsize == len(raw), "array")
     planes = np.frombuffer(raw, np.uint8).reshape(np.dtype(dtype).itemsize, -1)
-    return np.frombuffer(planes.T.tobytes(), dtype).reshape(shape)
+    if planes.shape[1] < _LONG_ARRAY:
+        return np.frombuffer(planes.T.tobytes(), dtype).reshape(shape)
+    return np.stack(list(planes), axis=1).view(dtype).reshape(shape)

@@ -15,13 +15,13 @@ LARGEST = 2**32  # bytes of state once unpacked
 # and fits in the allowance; what a model has learned compresses far less than the ratio.
 _ALLOWANCE = 2**27
 _HIGHEST_RATIO = 100
-# A small window means small blocks, each with its own code table, which suits arrays of unlike kinds.
-_PACKING = zstandard.ZstdCompressionParameters.from_level(1, window_log=12)
+# Negative levels find repeats but skip entropy coding, which would double the time to save few bytes.
+_LEVEL = -2
 
 
 def seal(content: bytes, version: int) -> bytes:
     """Compress a model's encoded state, and put the header in front."""
-    body = zstandard.ZstdCompressor(compression_params=_PACKING).compress(content)
+    body = zstandard.compress(content, _LEVEL)
     return HEADER.pack(MAGIC, version, len(body), zlib.crc32(body)) + body
 
 
@@ -33,7 +33,7 @@ def unseal(data: bytes, newest: int) -> tuple[bytes, int]:
         raise StateError(f"the saved state is cut off after {len(data)} bytes")
     _, version, length, checksum = HEADER.unpack_from(data)
     require_known(version, newest)
-    body = data[HEADER.size :]
+    body = memoryview(data)[HEADER.size :]
     if len(body) < length:
         raise StateError(f"the saved state is cut off: {len(body)} of {length} bytes are there")
     require(len(body) == length and zlib.crc32(body) == checksum, "checksum")

@@ -8,12 +8,14 @@ import functools
 import math
 import sys
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgpack
 import numpy as np
 
+from online_markov._core.jit import compiled_short, joined, layout
 from online_markov.state.checks import State, conform, require
 
 Range = tuple[float, float]
@@ -26,19 +28,20 @@ COUNT: Range = (0, 2**60)
 
 _NUMBER_TYPES = ("|b1", "|u1", "<i8", "<f4", "<f8")
 _LONGEST_TABLE = 2**20  # bytes
-_LONG_FIELD = 512  # numbers, from which a field is checked faster by its least and greatest
+# Numbers of one field that lie side by side. `first` counts numbers of their type from the record's start.
+_RUN = layout(first="i8", count="i8", low="f8", high="f8", may_be_nan="?")
 
 
 def pack_records(array: np.ndarray) -> State:
     """A one-dimensional array of records, in the form that `unpack_records` reads."""
     mask = _field_mask(array.dtype)
-    words = array.view("<u4").reshape(-1, len(mask)) & mask
-    return {"table": _table(array.dtype), "size": array.itemsize, "words": words.ravel()}
+    data = array.view(np.uint8).reshape(-1, len(mask)) & mask
+    return {"table": _table(array.dtype), "size": array.itemsize, "bytes": data.ravel().data}
 
 
 @functools.cache
 def _field_mask(dtype: np.dtype) -> np.ndarray:
-    """A record's words with ones in its fields. The padding between them holds stray memory."""
+    """A record's bytes with ones in its fields. The padding between them holds stray memory."""
 
     def fill(records: np.ndarray) -> None:
         for name in records.dtype.names or ():
@@ -48,21 +51,21 @@ def _field_mask(dtype: np.dtype) -> np.ndarray:
 
     mask = np.zeros(1, dtype)
     fill(mask)
-    return mask.view("<u4")
+    return mask.view(np.uint8)
 
 
 def unpack_records(saved: State, dtype: np.dtype) -> np.ndarray:
     """A fresh array of records. Every field of `dtype` must be there, with the same type and shape."""
-    words, size = saved["words"], saved["size"]
-    require(words.dtype == "<u4" and words.ndim == 1 and size > 0 and words.nbytes % size == 0, "records")
+    data, size = np.frombuffer(saved["bytes"], np.uint8), saved["size"]
+    require(size > 0 and len(data) % size == 0, "records")
     if saved["table"] == _table(dtype) and size == dtype.itemsize:
-        return words.copy().view(dtype)
-    return conform(named_fields(saved), dtype, (words.nbytes // size,))
+        return joined(np.frombuffer(data, dtype))
+    return conform(named_fields(saved), dtype, (len(data) // size,))
 
 
 def named_fields(saved: State) -> State:
     """Packed records as nested dicts of arrays, whose first axis is the record."""
-    words, size = saved["words"], saved["size"]
+    data, size = np.frombuffer(saved["bytes"], np.uint8), saved["size"]
     tree: State = {}
     table = zlib.decompressobj().decompress(saved["table"], _LONGEST_TABLE)
     for path, kind, offset, shape, strides in msgpack.unpackb(table):
@@ -70,10 +73,10 @@ def named_fields(saved: State) -> State:
         branch: Any = tree
         for name in path[:-1]:
             branch = branch.setdefault(name, {})
-        full_shape = (words.nbytes // size, *shape)
+        full_shape = (len(data) // size, *shape)
         branch[path[-1]] = (
-            np.ndarray(full_shape, kind, words, offset, (size, *strides))
-            if len(words)
+            np.ndarray(full_shape, kind, data, offset, (size, *strides))
+            if len(data)
             else np.zeros(full_shape, kind)
         )
     return tree
@@ -95,50 +98,45 @@ class Ranges:
         if not len(array):
             return
         data = np.ascontiguousarray(array).view(np.uint8).reshape(len(array), -1)
-        for kind, places, lows, highs, may_be_nan, owners in self._groups:
-            numbers = data.view(kind)[:, places]
-            fits = (numbers >= lows) & (numbers <= highs)
-            if not fits.all():
-                fits |= may_be_nan & (numbers != numbers)
-                require(fits.all(), owners[fits.all(axis=0).argmin()])
-        for span, kind, name, (low, high) in self._long_fields:
-            numbers = data[:, span].view(kind)
-            require(low <= float(numbers.min()) and float(numbers.max()) <= high, name)
+        for kind, runs, owners in self._runs:
+            if (misfit := _first_misfit(data.view(kind), runs)) >= 0:
+                require(False, owners[misfit])
 
     @functools.cached_property
-    def _groups(self) -> list[tuple[Any, ...]]:
-        """For each type of number, where those of the short fields lie, and their ranges."""
-        rows: dict[str, list[tuple[Any, ...]]] = {}
+    def _runs(self) -> list[tuple[str, np.ndarray, list[str]]]:
+        """For each type of number, where those lie and their ranges, and the field that each run is of."""
+        runs: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
+        owners: dict[str, list[str]] = defaultdict(list)
         for path, field, offset in _leaves(self._dtype):
-            if not self._is_long(path, field):
-                low, high = self._range(path, field)
-                steps = np.indices(field.shape).reshape(field.ndim, field.size).T @ np.array(
-                    field.strides, int
-                )
-                rows.setdefault("|u1" if field.dtype == bool else field.dtype.str, []).extend(
-                    (place, -high if math.isnan(low) else low, high, math.isnan(low), path[-1])
-                    for place in (offset + steps) // field.itemsize
-                )
-        return [(kind, *map(np.array, zip(*group, strict=True))) for kind, group in rows.items()]
-
-    @functools.cached_property
-    def _long_fields(self) -> list[tuple[slice, np.dtype, str, Range]]:
-        return [
-            (slice(offset, offset + field.nbytes), field.dtype, path[-1], self._range(path, field))
-            for path, field, offset in _leaves(self._dtype)
-            if self._is_long(path, field)
-        ]
-
-    def _is_long(self, path: tuple[str, ...], field: np.ndarray) -> bool:
-        return (
-            field.size > _LONG_FIELD
-            and field.flags.c_contiguous
-            and not math.isnan(self._range(path, field)[0])
-        )
+            kind = "|u1" if field.dtype == bool else field.dtype.str
+            low, high = self._range(path, field)
+            limits = (-high, high, True) if math.isnan(low) else (low, high, False)
+            if field.flags.c_contiguous:
+                starts, count = [offset], field.size
+            else:  # a field of an array of records
+                starts, count = [offset + np.dot(at, field.strides) for at in np.ndindex(field.shape)], 1
+            runs[kind] += [(start // field.itemsize, count, *limits) for start in starts]
+            owners[kind] += [path[-1]] * len(starts)
+        return [(kind, np.array(runs[kind], _RUN), owners[kind]) for kind in runs]
 
     def _range(self, path: tuple[str, ...], field: np.ndarray) -> Range:
         usual = {"f": ANY, "b": (0, 1)}.get(field.dtype.kind, COUNT)
         return self._special.get(".".join(path[-2:]), self._special.get(path[-1], usual))
+
+
+@compiled_short
+def _first_misfit(records: np.ndarray, runs: np.ndarray) -> int:
+    """The index of a run that holds a number out of its range, or -1. `records` has a row for each."""
+    for row in range(len(records)):
+        for index in range(len(runs)):
+            run = runs[index]
+            fits = True
+            for i in range(run.first, run.first + run.count):
+                number = records[row, np.uint64(i)]
+                fits &= ((number >= run.low) & (number <= run.high)) | (run.may_be_nan & (number != number))
+            if not fits:
+                return index
+    return -1
 
 
 @functools.cache

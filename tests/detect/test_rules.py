@@ -163,4 +163,4 @@ def test_size(name):
     detector = MarkovDetector()
     detector.update_many(values, t=300.0 * np.arange(50_000))
     assert detector._core.channels.nbytes + detector._core.readings.nbytes <= 128 * 1024
-    assert len(detector.to_bytes()) <= 96 * 1024
+    assert len(detector.to_bytes()) <= 128 * 1024
