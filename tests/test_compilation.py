@@ -9,7 +9,8 @@ import pytest
 from numba.core import codegen
 
 from online_markov._core import pipeline, vectors
-from online_markov._core.jit import aligned_zeros, inlined, inner, joined, layout
+from online_markov._core.jit import inlined, inner, layout
+from online_markov._core.memory import aligned_zeros, joined
 
 pytestmark = pytest.mark.skipif(numba.config.DISABLE_JIT, reason="nothing is compiled")
 

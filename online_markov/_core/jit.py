@@ -9,9 +9,10 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.extending import lower_builtin, register_jitable, type_callable
+from numba.extending import register_jitable
 
 from online_markov._core import pipeline
+from online_markov._core.memory import CACHE_LINE
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -21,8 +22,7 @@ Record = Any
 # No fastmath flag is set here, so NaN tests survive and results do not depend on how a call was inlined.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _HELPER_OPTIONS: dict[str, Any] = {"_nrt": False, "pipeline_class": pipeline.Helper, **_OPTIONS}
-_CACHE_LINE = 64  # bytes; a vector that straddles two lines takes twice the loads and stores
-_LONG_FIELD = 4096  # bytes, from which a field is worth starting on a line
+_LONG_FIELD = 4096  # bytes, from which a field is worth starting on a cache line
 _ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from (online_markov[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
@@ -33,7 +33,7 @@ def layout(**fields: Any) -> np.dtype:
     Nested layouts go before any bool, or numba finds them misaligned.
     """
     types = [np.dtype(field) for field in fields.values()]
-    alignments = [_CACHE_LINE if own.itemsize >= _LONG_FIELD else own.alignment for own in types]
+    alignments = [CACHE_LINE if own.itemsize >= _LONG_FIELD else own.alignment for own in types]
     offsets = []
     end = 0
     for own, alignment in zip(types, alignments, strict=True):
@@ -42,36 +42,6 @@ def layout(**fields: Any) -> np.dtype:
     size = end + -end % max(alignments)
     plan: Any = {"names": list(fields), "formats": types, "offsets": offsets, "itemsize": size}
     return np.dtype((np.record, np.dtype(plan, align=True)))
-
-
-def aligned_zeros(count: int, dtype: np.dtype) -> np.ndarray:
-    """Like `np.zeros`, but the records start on a cache line, and so do their long fields."""
-    return np.frombuffer(_aligned(np.zeros, count * dtype.itemsize), dtype)
-
-
-def joined(*parts: np.ndarray) -> np.ndarray:
-    """An aligned copy of arrays of records, end to end. numpy would go field by field, and drop padding."""
-    memory = _aligned(np.empty, sum(part.nbytes for part in parts))
-    np.concatenate([part.view(np.uint8) for part in parts], out=memory)
-    return np.frombuffer(memory, parts[0].dtype)
-
-
-def on_stack(dtype: np.dtype) -> Callable[[], Record]:
-    """A function that gives a record of working space, unset, which lasts until its caller returns."""
-    record_type = numba.from_dtype(dtype)
-
-    def new_record() -> Record:
-        return np.zeros(1, dtype)[0]
-
-    def allocate(context: Any, builder: Any, *_: Any) -> Any:
-        with builder.goto_entry_block():
-            pointer = builder.alloca(context.get_data_type(record_type))
-        pointer.align = _CACHE_LINE
-        return pointer
-
-    type_callable(new_record)(lambda _: lambda: record_type)
-    lower_builtin(new_record)(allocate)
-    return new_record
 
 
 def compiled(function: F) -> F:
@@ -146,12 +116,6 @@ class Fields:
 
     def __setattr__(self, name: str, value: Any) -> None:
         self._records[name] = value
-
-
-def _aligned(allocate: Callable[..., np.ndarray], size: int) -> np.ndarray:
-    memory = allocate(size + _CACHE_LINE, np.uint8)
-    start = -memory.ctypes.data % _CACHE_LINE
-    return memory[start : start + size]
 
 
 def _cached(function: F, **options: Any) -> F:

@@ -34,12 +34,17 @@ class Batch:
         self.band = bool(band)
         self.records = np.zeros(len(self), VERDICT)
         self.explanations: dict[int, Explanation] = {}
-        bare = columns.get(None)
-        # Numbers for one channel need no copy for each detector, which matters in a large fleet.
-        self.table = bare.reshape(-1, 1) if bare is not None and bare.dtype != object else None
+        self.names = tuple(columns)
 
     def __len__(self) -> int:
         return self.times.shape[1]
+
+    @functools.cached_property
+    def table(self) -> np.ndarray | None:
+        """The columns side by side, which all detectors with just these channels share. None with labels."""
+        if any(column.dtype == object for column in self.columns.values()):
+            return None
+        return np.column_stack(list(self.columns.values()))
 
     @functools.cached_property
     def lacks_zone(self) -> bool:

@@ -1,14 +1,17 @@
 """A detector's arrays, and the loop that runs the compiled step over them."""
 
 import functools
+import itertools
 import math
 import reprlib
 import time
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
-from online_markov._core.jit import Direct, aligned_zeros, joined
+from online_markov._core.jit import Direct
+from online_markov._core.memory import aligned_zeros, joined
 from online_markov.detect import (
     calibration,
     channel,
@@ -29,6 +32,7 @@ from online_markov.predictor import clock, history
 Period = tuple[float, float, bool]  # as `parse_period` gives it
 
 _FIRST_ROW = np.zeros(1, np.int64)
+_ONE = np.ones(1, np.int64)
 _KEPT_IN_REBUILD = ("guard", "learned", "readings", "missing", "presence")
 _run = Direct(step.run)
 
@@ -58,31 +62,33 @@ class Core:
         self.workspace = np.zeros(1, step.WORKSPACE)
         self.readings = aligned_zeros(count, channel.READING)
         self.has_deadline = math.isfinite(self.detector["muted_until"][0])
-        self._arrays = (
-            self.detector, self.workspace, self.channels, self.readings, self.labels, self.lessons,
-            self.inverse, machine.new_work(count),
-        )  # fmt: skip
+        self._work = machine.new_work(count)
+        self._handle: np.ndarray | None = None
+
+    def handle(self) -> np.ndarray:
+        """Where the step finds the arrays, as one HANDLE."""
+        if self._handle is None:
+            self._arrays = (  # held, so that no address can outlive its array
+                self.detector, self.workspace, self.channels, self.readings, self.labels, self.lessons,
+                self.inverse, self._work,
+            )  # fmt: skip
+            sizes = (len(self.channels), len(self.labels), len(self.lessons), len(self.inverse))
+            addresses = [array.ctypes.data for array in self._arrays]
+            self._handle = np.array([(*addresses, *sizes, *self._work.shape)], step.HANDLE)
+        return self._handle
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A copy must not run on the arrays of its original."""
+        vars(self).update(state)
+        self.refresh()
 
     def run_one(self, mode: int, band: bool) -> Explanation | None:
         """Put `row` and `time` through the step, into `out`. An alarm gives its explanation."""
         if self.has_deadline:
-            self._check_deadline(self.time[0, 0])
-        if _run.call(*self._arrays, _weights, self.row, self.time, _FIRST_ROW, self.out, 0, mode, band):
-            return self._attend(self.out[0])
+            self.check_deadline(self.time[0, 0])
+        if _run.call(self.handle(), _ONE, _weights, self.row, self.time, _FIRST_ROW, self.out, 0, mode, band):
+            return self.attend(self.out[0])
         return None
-
-    def run(
-        self, table: np.ndarray, times: np.ndarray, rows: np.ndarray, out: np.ndarray, mode: int, band: bool
-    ) -> dict[int, Explanation]:
-        """Put some rows of a table through the step, into those of `out`. Alarms give explanations."""
-        if self.has_deadline and len(rows):
-            self._check_deadline(times[0, rows[0]])
-        explanations, place = {}, 0
-        while place := _run.call(*self._arrays, _weights, table, times, rows, out, place, mode, band):
-            row = int(rows[place - 1])
-            if explanation := self._attend(out[row]):
-                explanations[row] = explanation
-        return explanations
 
     def add_channels(self, names: Iterable[Hashable]) -> bool:
         """Give each new name a channel. True if there was any."""
@@ -152,7 +158,7 @@ class Core:
         self.lessons = joined(others, lesson)
         self.refresh()
 
-    def _attend(self, verdict: np.record) -> Explanation | None:
+    def attend(self, verdict: np.record) -> Explanation | None:
         """Do what the step stopped for."""
         explanation = None
         if verdict["alarm"]:
@@ -163,7 +169,7 @@ class Core:
         self.workspace["rebuild"] = False
         return explanation
 
-    def _check_deadline(self, t: float) -> None:
+    def check_deadline(self, t: float) -> None:
         """Readings without times could never reach the end of a stop, so they go by the computer's clock."""
         if math.isnan(t) and time.time() >= self.detector["muted_until"][0]:
             self.detector["muted_until"] = -math.inf
@@ -203,6 +209,31 @@ class Core:
         self.channels[index] = new[0]
 
 
+def run(
+    cores: Sequence[Core],
+    rows: Sequence[np.ndarray],
+    table: np.ndarray,
+    times: np.ndarray,
+    out: np.ndarray,
+    mode: int,
+    band: bool,
+) -> dict[int, Explanation]:
+    """Put each core's rows of a table through the step, into those of `out`. Alarms give explanations."""
+    for core, own in zip(cores, rows, strict=True):
+        if core.has_deadline and len(own):
+            core.check_deadline(times[0, own[0]])
+    handles = np.frombuffer(bytearray().join([core.handle().tobytes() for core in cores]), step.HANDLE)
+    ends = np.array(list(itertools.accumulate(map(len, rows))), np.int64)
+    all_rows = np.concatenate(rows, dtype=np.int64)
+    explanations = {}
+    place = 0
+    while place := _run.call(handles, ends, _weights, table, times, all_rows, out, place, mode, band):
+        row = int(all_rows[place - 1])
+        if explanation := cores[ends.searchsorted(place)].attend(out[row]):
+            explanations[row] = explanation
+    return explanations
+
+
 def recent_history(engine: np.record) -> tuple[np.ndarray, np.ndarray]:
     """The values that a predictor remembers, oldest first, and their times at its usual pace."""
     past, stamps = engine.context.history, engine.context.clock
@@ -218,7 +249,7 @@ def replay(table: np.ndarray, times: np.ndarray, period: Period, kind: int) -> C
     core.channels["meter"]["kind"] = kind or kinds.LEVEL
     stamps = np.array([times, np.zeros(len(times))])
     out = np.zeros(len(table), VERDICT)
-    core.run(np.ascontiguousarray(table), stamps, np.arange(len(table)), out, step.LEARN, False)
+    run([core], [np.arange(len(table))], np.ascontiguousarray(table), stamps, out, step.LEARN, False)
     return core
 
 

@@ -4,7 +4,8 @@ import datetime as dt
 import math
 import reprlib
 import time
-from collections.abc import Hashable, Mapping
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -168,6 +169,22 @@ class MarkovDetector(base.AnomalyDetector, Saved):
     def update_rows(self, batch: Batch, rows: np.ndarray) -> None:
         """`update` with the rows of a batch that have these indices. The verdicts go into the batch."""
         intake.run_rows(self._core, self._settings, batch, rows, step.ADVANCE if self.frozen else step.LEARN)
+
+    @staticmethod
+    def update_together(
+        detectors: Sequence["MarkovDetector"], batch: Batch, rows: Sequence[np.ndarray]
+    ) -> None:
+        """`update_rows` for several detectors, each with its own rows, in as few calls as can be."""
+        alike: dict[int, tuple[list[Core], list[np.ndarray]]] = defaultdict(lambda: ([], []))
+        for detector, own in zip(detectors, rows, strict=True):
+            if intake.takes_table(detector._core, batch):
+                cores, their_rows = alike[step.ADVANCE if detector.frozen else step.LEARN]
+                cores.append(detector._core)
+                their_rows.append(own)
+            else:
+                detector.update_rows(batch, own)
+        for mode, (cores, their_rows) in alike.items():
+            intake.run_table(cores, their_rows, batch, mode)
 
     def fits(self, channel: Hashable, value: Any) -> bool:
         """Whether a value fits the kind of a channel, so that `update` would not refuse it."""

@@ -10,7 +10,7 @@ import numpy as np
 from online_markov._core.local_time import as_local_time, as_local_times
 from online_markov.detect import kinds, step, zones
 from online_markov.detect.batch import Batch, common_length
-from online_markov.detect.core import Core
+from online_markov.detect.core import Core, run
 from online_markov.detect.settings import Settings
 from online_markov.detect.values import as_value, as_values, code_of, column_names
 from online_markov.detect.verdict import UNJUDGED, Explanation
@@ -65,21 +65,30 @@ def run_rows(core: Core, settings: Settings, batch: Batch, rows: np.ndarray, mod
     """Put some rows of a batch through the step, which leaves their verdicts in the batch."""
     if core.former_offset is not None and len(timed := rows[~np.isnan(batch.times[0, rows])]):
         zones.settle_change(core, batch.times[0, timed[0]], batch.times[1, timed[0]], batch.lacks_zone)
-    if batch.table is not None and len(core.names) <= 1:
-        if not core.names:
-            _add_channels(core, settings, batch.columns)
-        batch.explanations.update(core.run(batch.table, batch.times, rows, batch.records, mode, batch.band))
-        return
     columns = {_sole_channel(core): batch.columns[None]} if None in batch.columns else batch.columns
     _add_channels(core, settings, columns)
+    if takes_table(core, batch):
+        return run_table([core], [rows], batch, mode)
     table = np.full((len(rows), len(core.names)), np.nan)
     for name, column in columns.items():
         i, own = core.names[name], column[rows]
         table[:, i] = [code_of(core.codes[i], label, True) for label in own] if i in core.codes else own
     out, times = batch.records[rows], np.ascontiguousarray(batch.times[:, rows])
-    explanations = core.run(table, times, np.arange(len(rows)), out, mode, batch.band)
+    explanations = run([core], [np.arange(len(rows))], table, times, out, mode, batch.band)
     batch.records[rows] = out
     batch.explanations.update({int(rows[place]): why for place, why in explanations.items()})
+
+
+def takes_table(core: Core, batch: Batch) -> bool:
+    """Whether a core can run on a batch's table just as it is."""
+    fits = core.ordered == batch.names or (batch.names == (None,) and len(core.ordered) == 1)
+    return fits and bool(core.names) and core.former_offset is None and batch.table is not None
+
+
+def run_table(cores: list[Core], rows: list[np.ndarray], batch: Batch, mode: int) -> None:
+    """`run_rows` in one call, for cores that `takes_table` allows."""
+    assert batch.table is not None
+    batch.explanations.update(run(cores, rows, batch.table, batch.times, batch.records, mode, batch.band))
 
 
 def _admit(core: Core, settings: Settings, x: Mapping[Any, Any], mode: int) -> Mapping[Any, Any]:

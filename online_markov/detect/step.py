@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from online_markov._core.jit import Record, compiled_step, inner, layout
+from online_markov._core.memory import array_at
 from online_markov.detect import (
     band,
     calibration,
@@ -24,6 +25,7 @@ from online_markov.detect import (
     severity,
     states,
 )
+from online_markov.detect.lessons import LESSON
 from online_markov.predictor import clock, engine
 
 # How far a call goes. SCORE gives only the score and JUDGE the whole verdict; neither changes the model.
@@ -58,18 +60,29 @@ WORKSPACE = layout(
     assessed="?",
     rebuild="?",  # a channel has turned out to be of another kind
 )
+# Where a detector's arrays lie, and their sizes. Through these, one call can reach thousands of detectors.
+HANDLE = layout(
+    detector="u8",
+    workspace="u8",
+    channels="u8",
+    readings="u8",
+    labels="u8",
+    lessons="u8",
+    inverse="u8",
+    work="u8",
+    channel_count="i8",
+    label_count="i8",
+    lesson_count="i8",
+    inverse_size="i8",
+    work_rows="i8",
+    work_columns="i8",
+)
 
 
 @compiled_step
 def run(
-    detectors: np.ndarray,
-    workspaces: np.ndarray,
-    channels: np.ndarray,
-    readings: np.ndarray,
-    labels: np.ndarray,
-    lessons: np.ndarray,
-    inverse: np.ndarray,
-    work: np.ndarray,
+    handles: np.ndarray,
+    ends: np.ndarray,
     weights: np.ndarray,
     values: np.ndarray,
     times: np.ndarray,
@@ -81,11 +94,41 @@ def run(
 ) -> int:
     """Judge `values[rows[first:]]`, one column a channel, into the same rows of `out`.
 
-    `times` holds epoch seconds and UTC offsets in its two rows. The run stops after an alarm, and when a
-    channel must be rebuilt. It then gives the place in `rows` to go on from, and otherwise 0.
+    Each of `handles` takes the next stretch of `rows`, up to its entry in `ends`. `times` holds epoch
+    seconds and UTC offsets in its two rows. The run stops after an alarm, and when a channel must be
+    rebuilt. It then gives the place in `rows` to go on from, and otherwise 0.
     """
-    detector, space = detectors[0], workspaces[0]
-    for place in range(first, len(rows)):
+    for i in range(len(handles)):
+        if first < ends[i]:
+            own_rows = rows[first : ends[i]]
+            done = _run_detector(handles[i], weights, values, times, own_rows, out, mode, with_band)
+            if done:
+                return first + done
+            first = ends[i]
+    return 0
+
+
+@inner
+def _run_detector(
+    handle: Record,
+    weights: np.ndarray,
+    values: np.ndarray,
+    times: np.ndarray,
+    rows: np.ndarray,
+    out: np.ndarray,
+    mode: int,
+    with_band: bool,
+) -> int:
+    """`run` for one detector."""
+    detector = array_at(handle.detector, (1,), DETECTOR)[0]
+    space = array_at(handle.workspace, (1,), WORKSPACE)[0]
+    channels = array_at(handle.channels, (handle.channel_count,), channel.CHANNEL)
+    readings = array_at(handle.readings, (handle.channel_count,), channel.READING)
+    labels = array_at(handle.labels, (handle.label_count,), states.STATES)
+    lessons = array_at(handle.lessons, (handle.lesson_count,), LESSON)
+    inverse = array_at(handle.inverse, (handle.inverse_size, handle.inverse_size), np.float64)
+    work = array_at(handle.work, (handle.work_rows, handle.work_columns), np.float64)
+    for place in range(len(rows)):
         row = rows[place]
         verdict, t = out[row], times[0, row]
         if not (space.assessed and _is_same_row(space, readings, values, row, t)):

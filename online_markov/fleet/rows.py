@@ -1,11 +1,12 @@
 """Giving each detector its rows of a table, on all cores."""
 
+import dataclasses
 import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any
 
 import numba
 import numpy as np
@@ -18,19 +19,21 @@ from online_markov.detect.verdict import VERDICT, Verdicts
 from online_markov.fleet.keys import Key, group
 from online_markov.fleet.settings import Channels, Settings
 
-# Handing the GIL to another thread costs as much as a few readings.
-_ROWS_WORTH_A_HANDOVER = 8
+# Sensors with few rows are put together into jobs of at least this many, which share the cost of a call.
+_ROWS_IN_A_JOB = 256
 # Starting a thread costs as much as a hundred readings.
 _ROWS_WORTH_THREADS = 500
 
 
-class Job(NamedTuple):
-    """A detector's rows in a batch, and for each whether its machine is running."""
+@dataclasses.dataclass
+class Job:
+    """Some detectors, each with its rows in a batch."""
 
-    detector: MarkovDetector
     batch: Batch
-    rows: np.ndarray
-    running: np.ndarray | None
+    detectors: list[MarkovDetector] = dataclasses.field(default_factory=list)
+    rows: list[np.ndarray] = dataclasses.field(default_factory=list)
+    size: int = 0  # rows in all
+    running: np.ndarray | None = None  # for one detector alone, whether its machine runs at each row
 
 
 class Rows:
@@ -77,14 +80,25 @@ class Rows:
     def update(self, detectors: list[tuple[Key, MarkovDetector, np.ndarray]]) -> None:
         """Have each key's detector judge and learn its rows."""
         jobs: list[Job] = []
+        unfilled: dict[Batch, Job] = {}
         for key, detector, rows in detectors:
-            running = None if self._running is None else self._running[rows]
+            batch = self._batches[key] if self._parts else self._batch
             places = self._places[rows] if self._parts else rows
-            jobs.append(Job(detector, self._batches.get(key, self._batch), places, running))
+            if self._running is not None and not self._running[rows].all():
+                jobs.append(Job(batch, [detector], [places], len(places), self._running[rows]))
+                continue
+            job = unfilled.get(batch)
+            if job is None or job.size >= _ROWS_IN_A_JOB:
+                job = unfilled[batch] = Job(batch)
+                jobs.append(job)
+            job.detectors.append(detector)
+            job.rows.append(places)
+            job.size += len(places)
         _share_out(jobs)
-        for detector, batch, places, _ in jobs:
-            if detector.channels not in (self._names, ()):
-                self._renumber(detector.channels, batch, places)
+        for job in jobs:
+            for detector, places in zip(job.detectors, job.rows, strict=True):
+                if detector.channels not in (self._names, ()):
+                    self._renumber(detector.channels, job.batch, places)
 
     def verdicts(self) -> Verdicts:
         """The verdicts, in the order of the rows."""
@@ -152,10 +166,14 @@ def _take(column: Any, rows: np.ndarray) -> Any:
 
 
 def _do(job: Job) -> None:
+    if job.running is None:
+        MarkovDetector.update_together(job.detectors, job.batch, job.rows)
+    else:
+        _update_with_stops(job.detectors[0], job.batch, job.rows[0], job.running)
+
+
+def _update_with_stops(detector: MarkovDetector, batch: Batch, rows: np.ndarray, running: np.ndarray) -> None:
     """Update a detector with its rows. It is muted for those in which its machine is not running."""
-    detector, batch, rows, running = job
-    if running is None or running.all():
-        return detector.update_rows(batch, rows)
     flips = (np.flatnonzero(np.diff(running)) + 1).tolist()
     for start, end in itertools.pairwise([0, *flips, len(rows)]):
         if running[start]:
@@ -170,27 +188,21 @@ def _do(job: Job) -> None:
 
 def _share_out(jobs: list[Job]) -> None:
     """Do all of the jobs: on several threads where that pays."""
-    long = []
-    for job in jobs:
-        if len(job.rows) < _ROWS_WORTH_A_HANDOVER:
-            _do(job)
-        else:
-            long.append(job)
-    long.sort(key=lambda job: len(job.rows))  # the longest is taken first, so that no core is left with it
+    waiting = sorted(jobs, key=lambda job: job.size)  # the longest is taken first, so no core is left with it
 
     def work() -> None:
         try:
             while True:
                 try:
-                    job = long.pop()
+                    job = waiting.pop()
                 except IndexError:
                     return
                 _do(job)
         finally:
-            long.clear()  # after an error or Ctrl-C, the other threads stop too
+            waiting.clear()  # after an error or Ctrl-C, the other threads stop too
 
-    others = min(numba.config.NUMBA_NUM_THREADS, len(long)) - 1  # type: ignore[attr-defined]
-    if others < 1 or sum(len(job.rows) for job in long) < _ROWS_WORTH_THREADS:
+    others = min(numba.config.NUMBA_NUM_THREADS, len(jobs)) - 1  # type: ignore[attr-defined]
+    if others < 1 or sum(job.size for job in jobs) < _ROWS_WORTH_THREADS:
         return work()
     with ThreadPoolExecutor(others) as pool:
         futures = [pool.submit(work) for _ in range(others)]

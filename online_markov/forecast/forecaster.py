@@ -8,8 +8,8 @@ from river.time_series.base import Forecaster
 
 from online_markov._core.distribution import Distribution
 from online_markov._core.inputs import as_reading, as_readings
-from online_markov._core.jit import joined
 from online_markov._core.local_time import as_local_time, as_local_times, parse_timezone
+from online_markov._core.memory import joined
 from online_markov._core.settings import FixedSettings, as_count, parse_bounds, plain_bounds
 from online_markov.forecast import archive, calibration, later, model, paths, quantile_forecast
 from online_markov.forecast.features import Features

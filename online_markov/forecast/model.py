@@ -8,7 +8,8 @@ import math
 import numpy as np
 
 from online_markov._core import least_squares
-from online_markov._core.jit import Record, aligned_zeros, compiled, inner, layout
+from online_markov._core.jit import Record, compiled, inner, layout
+from online_markov._core.memory import aligned_zeros
 from online_markov.forecast import archive, calibration, gate, guesses, seasons, snapshot
 from online_markov.predictor import calendar, clock, context, engine, tables, views
 from online_markov.predictor.context import LIMIT

@@ -6,7 +6,8 @@ import math
 import numpy as np
 
 from online_markov._core.distribution import Distribution
-from online_markov._core.jit import compiled, joined
+from online_markov._core.jit import compiled
+from online_markov._core.memory import joined
 from online_markov.forecast import model, snapshot
 from online_markov.predictor import context, engine
 from online_markov.predictor.context import LIMIT

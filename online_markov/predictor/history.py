@@ -9,7 +9,8 @@ import math
 
 import numpy as np
 
-from online_markov._core.jit import Record, fused, inner, layout, on_stack
+from online_markov._core.jit import Record, fused, inner, layout
+from online_markov._core.memory import on_stack
 
 LENGTH = 2048  # a power of two, and more than a week of five-minute readings
 SHORT = 8  # readings over which the short analogue must match

@@ -15,7 +15,8 @@ from typing import Any
 import msgpack
 import numpy as np
 
-from online_markov._core.jit import compiled_short, joined, layout
+from online_markov._core.jit import compiled_short, layout
+from online_markov._core.memory import joined
 from online_markov.state.checks import State, conform, require
 
 Range = tuple[float, float]

@@ -68,7 +68,7 @@ def test_more_keys_than_a_byte_can_number():
 def test_long_runs_use_every_core(monkeypatch):
     monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 3)
     together = threading.Barrier(3, timeout=10)  # passed only by three threads at once
-    monkeypatch.setattr(MarkovDetector, "update_rows", lambda *_: together.wait())
+    monkeypatch.setattr(MarkovDetector, "update_together", lambda *_: together.wait())
     Fleet().update_many(*interleaved(3000, 3))
     assert not together.broken
 
@@ -175,3 +175,27 @@ def test_a_budget_per_time_needs_times():
     with pytest.raises(ValueError, match="need a time"):
         fleet.update_many(["a"], [1.0])
     assert len(fleet) == 0
+
+
+def test_a_tick_of_unlike_detectors_gives_what_each_would_alone():
+    """They share one compiled call, which has to stop at each alarm and go on with the right detector."""
+    values = np.random.default_rng(0).normal(size=(400, 6, 2))
+    values[350, [1, 2, 5], 0] = 1_000
+    times = 60.0 * np.arange(400)
+    fleet, alone = Fleet(), [MarkovDetector() for _ in range(6)]
+    for key, detector in enumerate(alone):
+        history = dict(zip("ba" if key == 3 else "ab", values[:300, key].T, strict=True))
+        fleet.update_many([key] * 300, history, times[:300])
+        detector.update_many(history, times[:300])
+    for detector in (fleet[2], alone[2]):
+        detector.frozen = True
+    for detector in (fleet[4], alone[4]):
+        detector.mute(times[320])
+    alarms = set()
+    for tick, t in zip(values[300:], times[300:], strict=True):
+        verdicts = fleet.update_many(range(6), {"a": tick[:, 0], "b": tick[:, 1]}, np.full(6, t))
+        expected = [own.update({"a": a, "b": b}, t) for own, (a, b) in zip(alone, tick, strict=True)]
+        assert repr(list(verdicts)) == repr(expected)
+        alarms.update(np.flatnonzero(verdicts.alarm).tolist())
+    assert alarms >= {1, 2, 5}
+    assert [fleet[key].to_bytes() for key in range(6)] == [own.to_bytes() for own in alone]
