@@ -12,6 +12,8 @@ from online_markov.cli.report import report
 from online_markov.cli.score import score
 from online_markov.cli.watch import watch
 
+_GC_THRESHOLD = 100_000  # new objects between garbage collections, where Python's default is 700
+
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="online-markov")
@@ -25,8 +27,8 @@ def main(context: click.Context) -> None:
       online-markov score boiler.csv --alarms-only
       online-markov report boiler.csv --out boiler.html
     """
-    # Sweeping over numba's many objects, as they load and again at exit, would take a fifth of a short run.
-    gc.set_threshold(100_000)
+    # Collecting among numba's many objects, as they load and again at exit, would be a fifth of a short run.
+    gc.set_threshold(_GC_THRESHOLD)
     atexit.register(gc.freeze)
     if context.invoked_subcommand == "watch":  # it takes seconds to load, and a reload may be asked meanwhile
         context.with_resource(hangups_held())

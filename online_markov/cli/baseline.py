@@ -17,7 +17,7 @@ from online_markov.stream.scoring import Scorer
 from online_markov.stream.tracking import Tracker
 
 _LEARNED = "baselines"  # the fleet's note of the digests of those that it has learned
-_MOST_REMEMBERED = 100
+_MOST_REMEMBERED = 100  # digests; the note is written at every checkpoint
 
 
 class _Learner(Tracker):

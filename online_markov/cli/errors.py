@@ -13,10 +13,11 @@ from online_markov.io.base import InputError
 
 ALARMED = 3  # click itself gives 1 for a ClickException and 2 for a mistake in the options
 _SIGNALLED = 128  # plus the signal's number, as a shell reports it
-_SIGPIPE = 13
+_SIGPIPE = 13  # which `signal` lacks on Windows
 
 
 def say(text: str) -> None:
+    """Write a line to stderr."""
     click.echo(text, err=True)
 
 
@@ -44,7 +45,7 @@ class Commands(click.Group):
 
 
 @contextlib.contextmanager
-def gentle_stop() -> Iterator[Callable[[], int]]:
+def graceful_stop() -> Iterator[Callable[[], int]]:
     """Put off Ctrl-C and SIGTERM, so that a last checkpoint can be taken. A second signal acts at once.
 
     Gives a function that returns 0 until a signal has come, and then the exit code that a shell would give.

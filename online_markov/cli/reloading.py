@@ -46,7 +46,7 @@ class LiveSettings:
         self._check_after = _FIRST_CHECK
 
     @contextlib.contextmanager
-    def hearing_hangups(self) -> Iterator[None]:
+    def reloading_on_sighup(self) -> Iterator[None]:
         """With a `--config`, SIGHUP no longer ends the process. That holds for one sent since its start."""
         with contextlib.ExitStack() as stack:
             if self.current.config and hasattr(signal, "SIGHUP"):
@@ -75,17 +75,17 @@ class LiveSettings:
                 )
             yield fleet, messages
 
-    def attend(self, changed: Callable[[], None]) -> None:
+    def poll(self, changed: Callable[[], None]) -> None:
         """Do what is due, between batches. `changed` is called once new settings are in force."""
         if self._is_due:
             self._is_due = False
             self._reload(changed)
         if time.monotonic() > self._started + self._check_after:
             self._check_after *= _CHECK_GROWTH
-            for sentence in self.doubts():
+            for sentence in self.unmatched():
                 log.warning("%s", sentence)
 
-    def doubts(self) -> list[str]:
+    def unmatched(self) -> list[str]:
         """A sentence for each name in the settings that no message has borne out."""
         sentences = configuring.unused(self._fleet, self.current)
         if (flags := self._messages.flags) and not flags.latest:
@@ -114,14 +114,14 @@ class LiveSettings:
             return
         changed()
         log.info("reloaded %s%s", settings.config, "" if changes else ": no sensor's settings changed")
-        for sentence in changes + self.doubts():
+        for sentence in changes + self.unmatched():
             log.warning("%s", sentence)
 
 
 def _for_baseline(reading: ReadOptions) -> ReadOptions:
     """How to read a log of earlier messages: its columns are `topic`, a time, and their fields."""
     return ReadOptions(
-        value=() if reading.channels or reading.exclude else reading.value,
+        value=() if reading.is_machine else reading.value,
         key=("topic", *reading.key) if reading.key not in ((), ("none",)) else (),
         missing=reading.missing,
         channels=tuple(glob.rpartition("/")[2] for glob in reading.channels),

@@ -6,7 +6,7 @@ import sys
 import click
 
 from online_markov.cli import options
-from online_markov.cli.errors import ALARMED, gentle_stop, say
+from online_markov.cli.errors import ALARMED, graceful_stop, say
 from online_markov.cli.settings import Settings
 from online_markov.io.base import MISFITS, NOT_NUMBERS, InputError, ReadOptions
 
@@ -82,7 +82,7 @@ def score(
         scorer.prepare_for(log)
         # On a terminal the rows themselves show progress, and a bar would tear them.
         with (
-            gentle_stop() as stopped,
+            graceful_stop() as stopped,
             contextlib.closing(running.batches(log, not sys.stdout.isatty())) as batches,
         ):
             scorer.run(batches, stopped)

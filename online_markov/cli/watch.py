@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from online_markov.cli import options
-from online_markov.cli.errors import gentle_stop, say
+from online_markov.cli.errors import graceful_stop, say
 from online_markov.cli.settings import Settings
 from online_markov.io.base import ReadOptions
 
@@ -30,8 +30,8 @@ USERNAME = "ONLINE_MARKOV_MQTT_USERNAME"
 PASSWORD = "ONLINE_MARKOV_MQTT_PASSWORD"
 WEBHOOK = "ONLINE_MARKOV_WEBHOOK"
 
-_SLOWEST_PULSE = 6.0  # seconds, by which the end of a mute may be late
-_PULSES_PER_SILENCE = 10  # so that a silence is noticed at most a tenth late
+_LONGEST_PING_INTERVAL = 6.0  # seconds, by which the end of a mute may be late
+_PINGS_PER_SILENCE = 10  # so that a silence is noticed at most a tenth late
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
@@ -124,7 +124,7 @@ def watch(
     """
     _require("paho.mqtt")
     reading = settings.complete(reading)
-    if (reading.channels or reading.exclude) and len(reading.value) > 1:
+    if reading.is_machine and len(reading.value) > 1:
         raise click.UsageError("with --channels, --value names the one field that holds each topic's reading")
     if metrics:
         _require("prometheus_client")
@@ -134,10 +134,11 @@ def watch(
         form = "jsonl" if out and out.lower().endswith((".jsonl", ".ndjson")) else form
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("online_markov").setLevel(logging.INFO)
-    decisive = (reading, alarms_only, events, silent_after, bool(publish), bool(webhook))
+    # The options that decide the output. After a crash, other ones would give other rows from the journal.
+    output_options = (reading, alarms_only, events, silent_after, bool(publish), bool(webhook))
 
     with contextlib.ExitStack() as stack:
-        stopped = stack.enter_context(gentle_stop())
+        stopped = stack.enter_context(graceful_stop())
         from online_markov.cli import running
         from online_markov.cli.reloading import LiveSettings
         from online_markov.stream.service.outputs import Contents, Outputs
@@ -145,18 +146,18 @@ def watch(
         from online_markov.stream.service.watcher import Watcher
 
         live = LiveSettings(settings)
-        stack.enter_context(live.hearing_hangups())
+        stack.enter_context(live.reloading_on_sighup())
         fleet, messages = stack.enter_context(live.open(reading, state))
         contents = Contents(events, alarms_only, messages.machines)
         writer = _writer(stack, out, form, contents) if out or not publish else None
         links = Links(
             broker, topic, client_id, publish, endpoint, messages.flags.is_flag if messages.flags else None
         )
-        service = stack.enter_context(Service(fleet, links, _pulse(silent_after, messages.machines)))
+        service = stack.enter_context(Service(fleet, links, _ping_interval(silent_after, messages.machines)))
         running.warm_up()  # after connecting, since compiling takes long enough to fill a broker's queue
 
         def fingerprint() -> str:
-            return hashlib.sha256(repr((decisive, live.current)).encode()).hexdigest()
+            return hashlib.sha256(repr((output_options, live.current)).encode()).hexdigest()
 
         outputs = Outputs(service.database, writer, service.queues, contents, fingerprint())
         watcher = Watcher(fleet, service.database, messages, outputs, silent_after, checkpoint_every)
@@ -164,19 +165,19 @@ def watch(
             from online_markov.stream.service.metrics import Collector, serving
 
             stack.enter_context(serving(*metrics, Collector(service, watcher, messages)))
-        service.run(watcher, stopped, lambda: live.attend(lambda: watcher.note_new_settings(fingerprint())))
-        for sentence in live.doubts():
+        service.run(watcher, stopped, lambda: live.poll(lambda: watcher.note_new_settings(fingerprint())))
+        for sentence in live.unmatched():
             say(sentence)
     if watcher.silences:
         say(f"silences: {watcher.silences:,}")
     running.summarise(messages, watcher.scorer)
 
 
-def _pulse(silent_after: float | None, machines: bool) -> float:
-    """The seconds between ticks on a quiet feed: as many as may be, since each tick is a write to disk."""
+def _ping_interval(silent_after: float | None, machines: bool) -> float:
+    """The seconds between pings on a quiet feed: as many as may be, since each is a write to disk."""
     if machines:  # a row waits a second or two for its other channels
         return 1.0
-    return max(1.0, min(_SLOWEST_PULSE, (silent_after or math.inf) / _PULSES_PER_SILENCE))
+    return max(1.0, min(_LONGEST_PING_INTERVAL, (silent_after or math.inf) / _PINGS_PER_SILENCE))
 
 
 def _require(module: str) -> None:

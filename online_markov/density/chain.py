@@ -26,6 +26,11 @@ _MOST_STRAYS = 0.1  # the share of the pairs that may be left without states, to
 _RESTART = 0.01  # pairs' worth of the marginal density in each row, so that no state is a trap
 _FARTHEST = 1e308  # from the origin, so that no state overflows
 _MOST_SPACINGS = 2.0**52  # from the origin, beyond which floats cannot tell one state from the next
+_ROUNDING = 1e-9  # spacings, so that a point exactly on a bound counts as inside
+# Limits on counts, past which a call would take hours or all the memory.
+_MOST_SQUARED_STEPS = 10**9  # these cost their logarithm, by repeated squaring
+_MOST_CROSSING_STEPS = 10**6  # each is a product with the matrix
+_MOST_DRAWS = 10**8
 
 
 class _Neighbours(NamedTuple):
@@ -36,6 +41,7 @@ class _Neighbours(NamedTuple):
     known: np.ndarray  # whether it lies between two states, near a learned reading
 
     def interpolate(self, values: np.ndarray) -> np.ndarray:
+        """Values at the points, from one at each state."""
         return (1 - self.share) * values[self.below] + self.share * values[self.below + 1]
 
 
@@ -95,7 +101,7 @@ class Chain:
         -------
         The density at each, and NaN for a start far from every learned reading.
         """
-        steps = as_count(steps, "steps", 10**9)
+        steps = as_count(steps, "steps", _MOST_SQUARED_STEPS)
         starts, ends = np.broadcast_arrays(self._start(x), as_points(x_next, "x_next"))
         start = self._neighbours(starts)
         end = self._neighbours(ends)
@@ -146,7 +152,7 @@ class Chain:
         -------
         The chance from each start, and NaN for one far from every learned reading.
         """
-        steps = as_count(steps, "steps", 10**6)
+        steps = as_count(steps, "steps", _MOST_CROSSING_STEPS)
         starts = self._start(x)
         if math.isnan(threshold := as_reading(level, "level")):
             raise ValueError(f"level must be a finite number, not {level!r}")
@@ -180,8 +186,8 @@ class Chain:
         -------
         An array of shape (paths, steps), or one path if `paths` is None.
         """
-        steps = as_count(steps, "steps", 10**8)
-        count = 1 if paths is None else as_count(paths, "paths", 10**8)
+        steps = as_count(steps, "steps", _MOST_DRAWS)
+        count = 1 if paths is None else as_count(paths, "paths", _MOST_DRAWS)
         start = self._neighbours(np.broadcast_to(self._start(x), count))
         if not start.known.all():
             raise ValueError(f"x must be near a learned reading, not {self._last if x is None else x!r}")
@@ -210,7 +216,7 @@ class Chain:
         below = np.clip(np.searchsorted(self._places, position, "right") - 1, 0, len(self.states) - 2)
         past = position - self._places[below]
         # A state stands for half a spacing on either side, which at a bound reaches up to it.
-        known = (np.abs(past - 0.5) <= 1 + 1e-9) & (self._seen[below] | self._seen[below + 1])
+        known = (np.abs(past - 0.5) <= 1 + _ROUNDING) & (self._seen[below] | self._seen[below + 1])
         known &= (points >= self._bounds[0]) & (points <= self._bounds[1])
         return _Neighbours(below, np.where(known, past.clip(0, 1), 0.0), known)
 

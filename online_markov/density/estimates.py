@@ -267,7 +267,6 @@ class Estimates(abc.ABC):
         moments = np.full((len(states), 2), np.nan)
         for row in np.flatnonzero(smoothing.sums.of_states(states) > 0):
             state = states[row].tolist()
-            moments[row] = smoothing.sums.distribution(
-                smoothing.fallback, state if state[1:] else state[0]
-            ).moments()
+            following = smoothing.sums.distribution(smoothing.fallback, state if state[1:] else state[0])
+            moments[row] = following.moments()
         return moments.reshape(*shape, 2)

@@ -22,9 +22,7 @@ _LARGEST = sys.float_info.max
 _PEAK = 3 / 8  # the density of Student's t with four degrees of freedom at 0,
 _QUARTILE = 0.741  # and its upper quartile
 _ORDINARY = 1e-100  # between this and its reciprocal, a density can be summed without logs
-_WIDE_RANGE = (
-    2.0  # the feed's half-range, in scales of the wide law, which then has 88% of its mass within it
-)
+_WIDE_RANGE = 2.0  # the feed's half-range in scales of the wide law, 88% of whose mass then lies within it
 _WIDE_SHARE = 0.5  # of the fallback
 # The fallback counts as one more pair, and as less once a state has this many. At a whole pair's worth, it
 # would swell the variance of a sharp t_n for hundreds of pairs to come.

@@ -48,7 +48,7 @@ class Inputs:
         self.recent = deque([math.nan] * longest, longest)  # oldest first
         # The features of the dicts that were learned, as text. They tell an outage from a misspelling.
         self.names: set[str] = set()
-        self.has_been_taught = False  # any dict at all
+        self.has_been_taught = False  # whether any dict has been learned
 
     @property
     def layout(self) -> str:

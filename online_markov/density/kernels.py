@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-TABLE_POINTS = 1025
+TABLE_POINTS = 1025  # enough for linear interpolation to be within about 1e-5 of a smooth kernel
 LONGEST_REACH = 24.0  # standard deviations, which bounds the cost of a query
 _NEGLIGIBLE = 4e-6  # of the peak: a Gaussian is cut at five standard deviations
 # Most of a query's time goes on the kernel's tails. These shares of the peak are where they may be cut.
@@ -21,6 +21,11 @@ _SELECTION_CUT = 3e-3  # tails below this do not sway a comparison of bandwidths
 _FEWEST_CELLS = 2.5  # in a bandwidth, for the binning error to stay near 1e-4
 _CELLS_IN_REACH = 12.5  # what a Gaussian then spans on each side
 _TABLE_AXIS = np.linspace(0, 1, TABLE_POINTS)
+_SEARCHED_ENDS = 2.0 ** np.arange(-20, 20, 0.25)  # where a user's kernel may end, since it can have any scale
+_SYMMETRY_STRIDE = 16  # of the table's points, at which a user's kernel is compared with its mirror image
+_ASYMMETRY = 1e-6  # of the peak, which is put down to rounding
+_LEAST_VARIANCE = 1e-4  # cells², which leaves one tap where binning alone smooths enough
+_LEAST_TAP = 1e-30  # so that the taps are never all 0
 
 # Binning with a cubic B-spline and reading with it each add a variance of 1/3 cell², which taps leave out.
 _SPLINE_VARIANCE = 2 / 3
@@ -140,9 +145,9 @@ def as_kernel(kernel: Any) -> Kernel:
 
 @functools.lru_cache(maxsize=16)  # a review tries each width several times
 def _taps(kernel: Kernel, width: float) -> np.ndarray:
-    reach = kernel.reach * math.sqrt(max(width * width - _SPLINE_VARIANCE, 1e-4))
+    reach = kernel.reach * math.sqrt(max(width * width - _SPLINE_VARIANCE, _LEAST_VARIANCE))
     distances = np.abs(np.arange(-int(reach), int(reach) + 1)) / reach
-    taps = np.interp(distances, _TABLE_AXIS, kernel.heights) + 1e-30  # so that they are never all 0
+    taps = np.interp(distances, _TABLE_AXIS, kernel.heights) + _LEAST_TAP
     if kernel.tail_cut:
         cut = int(np.argmax(taps > kernel.tail_cut * taps.max()))
         taps = taps[cut : len(taps) - cut]
@@ -165,7 +170,7 @@ def _tabulate(shape: Callable[[float], float]) -> np.ndarray:
 
     # Walk outwards, and stop at the first point past the kernel: further out, its formula may overflow.
     peak = 0.0
-    for end in 2.0 ** np.arange(-20, 20, 0.25):
+    for end in _SEARCHED_ENDS:
         height = evaluate(np.array([end]))[0]
         peak = max(peak, height)
         if height < _NEGLIGIBLE * peak:
@@ -177,7 +182,8 @@ def _tabulate(shape: Callable[[float], float]) -> np.ndarray:
     last = np.flatnonzero(evaluate(points) >= _NEGLIGIBLE * peak).max(initial=1)
     points = np.linspace(0, points[min(last + 1, TABLE_POINTS - 1)], TABLE_POINTS)
     heights = evaluate(points) / peak
-    if np.abs(evaluate(-points[1::16]) / peak - heights[1::16]).max() > 1e-6:
+    some = slice(1, None, _SYMMETRY_STRIDE)
+    if np.abs(evaluate(-points[some]) / peak - heights[some]).max() > _ASYMMETRY:
         raise ValueError("kernel must be symmetric about 0")
     if not Kernel(heights).reach <= LONGEST_REACH:
         raise ValueError(

@@ -23,6 +23,8 @@ _CONSTANT = 1e-2  # of the largest variance: below this, a product adds no degre
 _TAIL = 0.05  # the share at each end that is outside the central range
 _WILD = 3  # central ranges from the median: a linear fit leaves out a row with a value further than this
 _FARTHEST = 1e100  # central ranges, to which values are clipped so that a residual cannot overflow
+_SHRINK = 8  # readings are divided by this, so that no difference of differences overflows
+_ROUNDING = 1e-9  # keeps an exact root from being rounded down
 _DIGITS = 9  # that a residual keeps, so that rounding error breaks no tie
 
 
@@ -82,7 +84,7 @@ def check_markov(values: Any, order: int = 1) -> MarkovCheck:
 def _runs(readings: np.ndarray, order: int) -> np.ndarray:
     """Each run of `order` + 2 readings with none missing, as a row: the earliest, a state, and the next."""
     length = order + 2
-    padded = np.concatenate([readings / 8, np.full(length, np.nan)])  # so that no difference overflows
+    padded = np.concatenate([readings / _SHRINK, np.full(length, np.nan)])
     runs = sliding_window_view(padded, length)
     runs = runs[np.isfinite(runs).all(axis=1)]
     if len(runs) < FEWEST_RUNS * order:
@@ -105,7 +107,7 @@ def _groups(states: np.ndarray, count: int) -> list[np.ndarray]:
     order = states.shape[1]
     groups = [np.arange(len(states))]
     for axis in range(order):
-        cuts = int((count / len(groups)) ** (1 / (order - axis)) + 1e-9)
+        cuts = int((count / len(groups)) ** (1 / (order - axis)) + _ROUNDING)
         groups = [
             np.sort(part)
             for group in groups
@@ -154,9 +156,9 @@ def _unexplained(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
     low, middle, high = np.quantile(table, [_TAIL, 0.5, 1 - _TAIL], axis=0, method="nearest")
     with np.errstate(over="ignore"):
         table = ((table - middle) / np.where(high > low, high - low, 1.0)).clip(-_FARTHEST, _FARTHEST)
-    tame = table[(np.abs(table) < _WILD).all(axis=1)]
-    tame = tame - tame.mean(axis=0)
-    slopes = np.linalg.lstsq(tame[:, :-1], tame[:, -1], rcond=_SINGULAR)[0]
+    inliers = table[(np.abs(table) < _WILD).all(axis=1)]
+    inliers = inliers - inliers.mean(axis=0)
+    slopes = np.linalg.lstsq(inliers[:, :-1], inliers[:, -1], rcond=_SINGULAR)[0]
     return np.round(table[:, -1] - table[:, :-1] @ slopes, _DIGITS)
 
 

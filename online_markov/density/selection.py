@@ -47,8 +47,8 @@ class AutomaticBandwidths:
         least = measure_resolution(counts.changes) / math.sqrt(12)
         least = np.maximum(least, max(abs(level) * _FLOAT_PRECISION, NARROWEST))
         shrinkage = max(tally.changed_mass, 1.0) ** (-1 / (4 + len(self.values)))
-        thumb = np.maximum(measure_noise(counts.changes) * shrinkage, least)
-        self.values = (thumb * self.factors).clip(least, WIDEST)
+        rule_of_thumb = np.maximum(measure_noise(counts.changes) * shrinkage, least)
+        self.values = (rule_of_thumb * self.factors).clip(least, WIDEST)
 
         history = min(tally.changes, max(tally.changed_mass, _SHORTEST_HISTORY))
         if tally.sampled < _FEWEST_CHANGES or tally.changes - self.settled_at < _NEW_SHARE * history:
@@ -57,8 +57,8 @@ class AutomaticBandwidths:
             fit_cells()
             before = self.values
             corrected = np.maximum(before * _correction(counts, kernel, before), least)
-            self.factors = np.clip(corrected / thumb, _LEAST_FACTOR, _GREATEST_FACTOR)
-            self.values = (thumb * self.factors).clip(least, WIDEST)
+            self.factors = np.clip(corrected / rule_of_thumb, _LEAST_FACTOR, _GREATEST_FACTOR)
+            self.values = (rule_of_thumb * self.factors).clip(least, WIDEST)
             if np.abs(np.log(self.values / before)).max() < _SETTLED:
                 self.settled_at = int(tally.changes)
                 break

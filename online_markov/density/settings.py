@@ -25,8 +25,9 @@ _BYTES_PER_LAG = 33  # a float in a deque
 _LEAST_MEMORY = 500_000  # bytes: the fixed parts, and as much again for counts
 _LEAST_MEMORY_FOR_SEVERAL = 950_000  # bytes: enough clusters for the widest cells to cover all floats
 _MOST_MEMORY = 2 * 10**9  # bytes: slots in a hash table are 32-bit numbers
-_DEFAULT_GRID_SIZE = 256
-_LARGEST_GRID_SIZE = 4_096
+_DEFAULT_GRID_SIZE = 256  # nodes on each axis, whose counts then take under 1 MB
+_LARGEST_GRID_SIZE = 4_096  # whose counts could take over 200 MB
+_KERNEL_RANGE = 1e6  # the factor from 1 within which a saved kernel's peak must lie; it is saved as about 1
 _SHORTEST_HALF_LIFE = 2  # pairs: any shorter, and the weights could overflow between reviews
 _FUNCTION = "function"  # stands in saved settings for the user's code
 
@@ -100,7 +101,10 @@ def from_state(state: State, functions: dict[str, Any]) -> dict[str, Any]:
     settings = dict(state)
     if not isinstance(settings["kernel"], str):
         heights = conform(settings["kernel"], "f8", (TABLE_POINTS,))
-        require(((heights >= 0) & (heights < 1e6)).all() and heights[1:].max() > 1e-6, "kernel")
+        require(
+            ((heights >= 0) & (heights < _KERNEL_RANGE)).all() and heights[1:].max() > 1 / _KERNEL_RANGE,
+            "kernel",
+        )
         settings["kernel"] = Kernel(heights)
         require(settings["kernel"].reach <= LONGEST_REACH, "kernel")
     needed = [name for name in BANDWIDTHS if isinstance(settings[name], str) and settings[name] == _FUNCTION]

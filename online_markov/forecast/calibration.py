@@ -1,7 +1,8 @@
 """Calibration: a learned density g of where readings fall in their own forecasts, the ranks u = F(reading).
 
 Smoothing makes any kernel estimate a little too wide. The forecast handed out is G(F(y)), with density
-g(F(y))·f(y). g is straight between KNOTS, and is stored as its excess over 1, so zeros change nothing.
+g(F(y))·f(y). g is piecewise linear: a sum of triangular basis functions (hats), one at each of KNOTS. It is
+stored as its excess over 1, so zeros change nothing.
 """
 
 import math
@@ -13,7 +14,9 @@ from online_markov._core.jit import Record, inner, layout
 KNOTS = np.array([0.0, 0.015, 0.05, 0.12, 0.3, 0.5, 0.7, 0.88, 0.95, 0.985, 1.0])
 AREAS = np.convolve(np.diff(KNOTS), [0.5, 0.5])  # under each knot's hat
 LOWEST = 0.2  # of g, so that no reading becomes far less likely than the mixture says
-HIGHEST = 3.0
+HIGHEST = 3.0  # of g, so that a run of like ranks cannot make the forecast a spike
+LEAST_RANK = 1e-300  # with the next, keeps a rank strictly between 0 and 1, where it has a quantile
+GREATEST_RANK = 1 - 2.0**-53
 EXCESS_RANGE = (-0.999, 100.0)  # wide of what those limits allow, once g is scaled to an area of 1
 # The step of online EM falls as FIRST_RATE / (updates + RATE_DELAY), but keeps following the feed.
 FIRST_RATE = 2
@@ -51,7 +54,7 @@ def invert(excess: np.ndarray, share: float) -> float:
     height = 1 + excess[j]
     slope = (excess[j + 1] - excess[j]) / width
     rank = KNOTS[j] + 2 * share / (height + math.sqrt(max(height * height + 2 * slope * share, 0.0)))
-    return max(1e-300, min(1 - 2.0**-53, rank))  # strictly between 0 and 1
+    return max(LEAST_RANK, min(GREATEST_RANK, rank))
 
 
 @inner

@@ -25,7 +25,7 @@ def as_row(x: Any, known: Mapping[Hashable, int]) -> tuple[np.ndarray, dict[Hash
     for name, value in x.items():
         if type(value) is not float:
             value = _as_number(value, name)
-        finite = value - value == 0.0
+        finite = math.isfinite(value)
         if (index := known.get(name)) is not None:
             values[index] = value if finite else math.nan
         elif finite:
@@ -88,7 +88,7 @@ def _as_column(cells: Any, name: Hashable, length: int) -> np.ndarray:
 
 def _as_number(value: Any, name: Hashable) -> float:
     if type(value) is float:
-        return value if value - value == 0.0 else math.nan
+        return value if math.isfinite(value) else math.nan
     is_number = isinstance(value, _NUMBER) and not isinstance(value, np.timedelta64)
     return as_reading(value, f"feature {name!r}") if is_number else math.nan
 

@@ -29,6 +29,10 @@ FARTHEST_FEATURE = 30.0  # units from its centre, at which a feature is clipped
 # A centre and unit are renewed once the mean has moved by this many units, or the spread by this factor.
 STALE_SHIFT = 4.0
 STALE_RATIO = 3.0
+BEND_SCALE = 3.0  # divides a feature's square, to make it about as large as the other terms
+BEND_STRAIGHTENING = (
+    0.1  # per unit; far out the square grows only linearly, so a wild feature cannot dominate
+)
 CHUNK = 2**10  # readings between two chances for Ctrl-C
 
 SCALER = layout(
@@ -171,18 +175,20 @@ def _learn_many(
     given: np.ndarray,
 ) -> None:
     coefficients, covariance, turn = regression
-    yes = np.bool_(True)  # numba would compile a copy of each function for a literal
+    learning = np.bool_(True)  # numba would compile a copy of each function for a literal
+    moving_on = not learning  # `_absorb` does that
     for i in range(len(readings)):
-        offset = _offset(state, scalers, coefficients, rows[i], not yes) if given[i] else math.nan
-        model.step(state, readings[i], times[i], utc_offsets[i], offset, yes)
+        offset = _offset(state, scalers, coefficients, rows[i], moving_on) if given[i] else math.nan
+        model.step(state, readings[i], times[i], utc_offsets[i], offset, learning)
         if given[i]:
-            _absorb(state, scalers, coefficients, covariance, turn, rows[i], yes)
+            _absorb(state, scalers, coefficients, covariance, turn, rows[i], learning)
 
 
 @compiled
 def _offset(
     state: np.ndarray, scalers: np.ndarray, coefficients: np.ndarray, values: np.ndarray, moving_on: bool
 ) -> float:
+    """The features' part of the next guess. `moving_on` makes these values the scalers' last."""
     total = coefficients[CONSTANT]
     informed = False
     for j in range(len(scalers)):
@@ -207,6 +213,7 @@ def _absorb(
     values: np.ndarray,
     learning: bool | np.bool_,
 ) -> None:
+    """Fit the pair just absorbed, then update each feature's scaler."""
     own = state[0]
     regression = _Regression(coefficients, covariance, turn)
     if not math.isnan(own.work.learned_target + own.work.offset):
@@ -291,11 +298,12 @@ def _terms(scaler: Record, value: float) -> tuple[float, float, float]:
         return 0.0, 0.0, 0.0
     before = clip((scaler.last - scaler.centre) / scaler.unit, FARTHEST_FEATURE)
     z = before if math.isnan(value) else clip((value - scaler.centre) / scaler.unit, FARTHEST_FEATURE)
-    return z, z - before, z * z / (3 + 0.1 * abs(z))
+    return z, z - before, z * z / (BEND_SCALE + BEND_STRAIGHTENING * abs(z))
 
 
 @inner
 def _stale(held: Record, sizes: Record) -> bool:
+    """Whether a held centre and unit have fallen too far from the running mean and spread."""
     near = abs(sizes["mean"] - held.centre) < STALE_SHIFT * held.unit
     alike = held.unit / STALE_RATIO < sizes.spread < STALE_RATIO * held.unit
     return sizes.moves >= FEW and not (near and alike)

@@ -18,7 +18,7 @@ from online_markov.predictor import settings, views
 from online_markov.state import Saved, State, conform
 from online_markov.state.records import NOT_NEGATIVE, Ranges
 
-LONGEST_HORIZON = 10_000
+LONGEST_HORIZON = 10_000  # steps; the archive knows little beyond
 MOST_DRAWS = 50_000_000  # readings in one call of `sample_paths`
 _MEDIAN_PATHS = 64  # paths that `forecast` simulates, where it must
 _DENSITY_PATHS = 512  # and `forecast_dist`

@@ -17,8 +17,8 @@ from online_markov.predictor.history import ago
 from online_markov.predictor.scales import clip
 from online_markov.predictor.views import contrast
 
-INPUTS = 32
-FIRST_CALENDAR_INPUT = 28
+INPUTS = 32  # as listed in `evaluate`
+FIRST_CALENDAR_INPUT = 28  # from here on, an input may be unknown, and is then 0
 TABLES = tables.count_tables(len(views.VIEWS))
 CENTRE = TABLES  # the outputs after the tables'
 SCALE = TABLES + 1
@@ -41,6 +41,11 @@ LEAST_POWER_RATE = 0.002  # the gradients' mean square remembers 500 readings
 LEAST_POWER = 1e-4  # so that a table with no weight does not get full-sized steps
 POWER_FLOOR = 1e-12  # keeps that mean clear of slow denormal numbers
 DECAY = 1e-4  # a faint pull to zero keeps the outputs bounded for ever
+
+# `_soft_clip` is z / (SOFT_SCALE + SOFT_BEND |z|), which is bounded by 1 / SOFT_BEND.
+SOFT_SCALE = 1.2
+SOFT_BEND = 0.3
+LARGEST_INPUT = 1e9  # before that, so that an infinite ratio does not become NaN
 
 GATE = layout(slopes=("f4", (INPUTS, OUTPUTS)), power=("f8", OUTPUTS), updates="i8")
 ACTIVATIONS = layout(inputs=("f4", INPUTS), outputs=("f4", OUTPUTS), steps=("f4", OUTPUTS), unit="f8")
@@ -151,5 +156,5 @@ def learn(gate: Record, frame: Record, guess: Record, layer: Record, y: float, f
 @inner
 def _soft_clip(z: float) -> float:
     """Close to z while that is small, and bounded by ±3.3."""
-    z = clip(z, 1e9)
-    return z / (1.2 + 0.3 * abs(z))
+    z = clip(z, LARGEST_INPUT)
+    return z / (SOFT_SCALE + SOFT_BEND * abs(z))

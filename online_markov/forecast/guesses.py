@@ -16,21 +16,21 @@ from online_markov.predictor.history import ago
 from online_markov.predictor.scales import FARTHEST_MOVE, FIRST, ROUNDING_ERROR, clip
 from online_markov.predictor.views import contrast, set_view, squash
 
-QUICK_LAGS = 4
+QUICK_LAGS = 4  # few, so that so short a memory can fit them
 QUICK_MEMORY = 25.0  # readings
 
-NEIGHBOURS = 16
+NEIGHBOURS = 16  # one from each equal stretch of the history, so that they are not one moment many times
 LEAST_DISTANCE = 1e-9  # so that an exact match has a finite weight
 NEIGHBOUR_POWER = 4  # a neighbour at twice the least distance has a sixteenth of the weight
 LEAST_DISAGREEMENT = 0.1  # typical errors, since neighbours may agree by chance
 
 SMALL_STEP_SHARE = 0.4  # the quantile of the moves that measures the noise on a plateau, below any jumps
-SMALL_STEP_RATE = 0.03
+SMALL_STEP_RATE = 0.03  # of the stochastic gradient steps that follow the log of that quantile
 LARGEST_LOG_STEP = 10.0  # keeps that quantile within a factor of 20,000 of the typical move
 JUMP = 8  # plateau widths; a reading farther off starts a new plateau
 PLATEAU_MEMORY = 32  # readings, so that a plateau may drift
 SMOOTHING = 0.7  # the weight of the past in an exponentially smoothed level
-BIAS_RATE = 0.1
+BIAS_RATE = 0.1  # the bias is a mean of about the last ten errors
 LARGEST_BIAS = 2.0  # typical errors that one reading adds to the bias
 
 # The anchor is the leader of a frequent-items count (Metwally et al. 2005) with forgetting.

@@ -6,10 +6,11 @@ import math
 import numpy as np
 
 from online_markov._core import spline
-from online_markov._core.distribution import Distribution, as_level
+from online_markov._core.distribution import Distribution
 from online_markov._core.jit import compiled
 from online_markov.forecast import calibration, snapshot
 from online_markov.forecast.model import SNAPSHOT
+from online_markov.forecast.quantile_forecast import tail_share
 from online_markov.forecast.snapshot import FIRST_NODE
 from online_markov.predictor import views
 from online_markov.predictor.tables import COLUMNS, REACH, VIEW_OF
@@ -46,8 +47,11 @@ class MixtureForecast(Distribution):
         return _ask(self._snapshot, _PPF, q)
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
-        """The central interval that holds a share `level` of readings, with all of any peak on a bound."""
-        tail = max((1.0 - as_level(level)) / 2, 2.0**-53)
+        """The central interval that holds a share `level` of readings, with all of any peak on a bound.
+
+        The parameters and the result are those of `Distribution.interval`.
+        """
+        tail = tail_share(level)
         return _ask(self._snapshot, _END, tail), _ask(self._snapshot, _END, 1.0 - tail)
 
     def _support(self) -> tuple[float, float]:

@@ -20,9 +20,7 @@ LIGHTEST = 1e-3  # a view with less weight is left out of the forecast, which sa
 SHARPNESS = 0.4  # a rounded reading is spread over this much less than its step; the kernel adds the rest
 REPEAT_WIDTH = 0.1  # typical steps on either side of a repeated reading that count as its peak
 NEGLIGIBLE_PEAK = 0.02  # typical errors; a narrower peak holds too little mass to matter to a rank
-DISPUTE = (
-    4.0  # typical errors between the features' guess and the model's own, beyond which only one is right
-)
+DISPUTE = 4.0  # typical errors between the features' guess and the model's own; past it, only one is right
 DISPUTE_ERROR = 0.05  # of that distance: the least error that the features' guess is then expected to have
 DISPUTE_RATE = 0.2  # at which the record of who was right forgets
 MOST_TRUST = 0.99  # so that the other views keep some weight
@@ -114,10 +112,9 @@ def step(
 @compiled
 def step_many(state: np.ndarray, values: np.ndarray, times: np.ndarray, utc_offsets: np.ndarray) -> None:
     """Learn readings that have no features."""
+    learning = np.bool_(True)  # numba would compile a copy of `step` for a literal
     for i in range(len(values)):
-        step(
-            state, values[i], times[i], utc_offsets[i], math.nan, np.bool_(True)
-        )  # a literal compiles a copy
+        step(state, values[i], times[i], utc_offsets[i], math.nan, learning)
 
 
 @compiled

@@ -7,6 +7,7 @@ the outermost quantiles lie Pareto tails, cut off at any bound.
 
 import functools
 import math
+import sys
 
 import numpy as np
 
@@ -22,6 +23,8 @@ TAIL_INDEX = 4.0  # the chance of lying d beyond falls as d⁻⁴, so the varian
 TAIL_SCALE = 3.0  # widths of the outermost cell, which about continues a Student t's density
 FLOAT_STEPS = 2.0**-44  # of a value: the narrowest peak in which floats still tell the quantiles apart
 FARTHEST = 1e305  # no quantile lies beyond
+LEAST_KEPT = 1e-300  # of a tail, which is divided by, even where it has no room before its bound
+QUADRATURE_POINTS = 8  # in each cell, for the mean
 
 _LOGPDF, _CDF, _PPF = range(3)
 
@@ -55,8 +58,11 @@ class QuantileForecast(Distribution):
         return self._low, self._high
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
-        """The central interval that holds a share `level` of readings, with all of any peak on a bound."""
-        tail = max((1.0 - as_level(level)) / 2, 2.0**-53)
+        """The central interval that holds a share `level` of readings, with all of any peak on a bound.
+
+        The parameters and the result are those of `Distribution.interval`.
+        """
+        tail = tail_share(level)
         low, high = self._ppf(np.array([tail, 1.0 - tail])).tolist()
         return (
             self._low if low - self._low <= self._peak else low,
@@ -69,6 +75,11 @@ class QuantileForecast(Distribution):
         shares, masses = _quadrature()
         middle = self._knots[MEDIAN]
         return float(middle + masses @ (self._ppf(shares) - middle))
+
+
+def tail_share(level: float) -> float:
+    """The share of readings on each side of a central interval. It leaves 1 - share below 1."""
+    return max((1.0 - as_level(level)) / 2, sys.float_info.epsilon / 2)
 
 
 def from_quantiles(quantiles: np.ndarray, peak: float, low: float, high: float) -> list[Distribution]:
@@ -92,7 +103,7 @@ def _quadrature() -> tuple[np.ndarray, np.ndarray]:
     """Shares and masses for Gauss-Legendre quadrature in each cell. In the tails, cells shrink."""
     tail = TAIL_MASS * 4.0 ** np.arange(-10, 0)
     edges = np.concatenate([[0], tail, LEVELS, 1 - tail[::-1], [1]])
-    nodes, weights = np.polynomial.legendre.leggauss(8)
+    nodes, weights = np.polynomial.legendre.leggauss(QUADRATURE_POINTS)
     halves = np.diff(edges)[:, None] / 2
     return (edges[:-1, None] + halves * (nodes + 1)).ravel(), (halves * weights).ravel()
 
@@ -191,4 +202,4 @@ def _tail_distance(beyond: float, width: float, room: float) -> float:
 @inner
 def _kept(room: float, scale: float) -> float:
     """The share of a Pareto tail that lies inside its bound."""
-    return max(-math.expm1(-TAIL_INDEX * math.log1p(room / scale)), 1e-300)
+    return max(-math.expm1(-TAIL_INDEX * math.log1p(room / scale)), LEAST_KEPT)

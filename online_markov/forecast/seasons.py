@@ -11,6 +11,7 @@ from online_markov.predictor.season import DAY, SLOWEST_DAILY
 WEEK = 7 * DAY
 ROUNDING = 0.005  # an interval this close to whole seconds is taken to be whole, as stamps jitter
 MOST_JITTER = 0.25  # intervals; with more, a count of readings is no measure of time
+LONGEST_DAY = 2.0**31  # readings, so that a tiny interval cannot overflow an integer
 
 # The calendar's levels for the next reading, and their changes from the latest one. NaN is "not known".
 EXPECTED = layout(
@@ -49,7 +50,7 @@ def readings_a_day(stamps: Record) -> int:
     interval = interval_of(stamps)
     if not (0 < interval <= SLOWEST_DAILY and stamps.jitter < MOST_JITTER * interval):
         return 0
-    return int(min(DAY / interval + 0.5, 2.0**31))
+    return int(min(DAY / interval + 0.5, LONGEST_DAY))
 
 
 @inner
@@ -83,6 +84,6 @@ def _levels(weeks: Record, t: float, interval: float, outlook: Record) -> tuple[
     if math.isnan(t) or weeks.unit == 0:
         return math.nan, math.nan
     calendar.look_ahead(weeks, t, outlook)
-    return calendar.expected(weeks, outlook.day, t, interval), calendar.expected(
-        weeks, outlook.week, t, interval
-    )
+    by_day = calendar.expected(weeks, outlook.day, t, interval)
+    by_week = calendar.expected(weeks, outlook.week, t, interval)
+    return by_day, by_week

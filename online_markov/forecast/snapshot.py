@@ -22,6 +22,7 @@ FARTHEST_START = 8.0  # log-odds, for the first guess at a quantile
 # Outside this range, a density per unit has lost its precision or overflowed.
 LEAST_DENSITY = 1e-200
 LARGEST_DENSITY = 1e300
+LEAST_TOTAL = 1e-300  # of the mass between the bounds, which is divided by
 FIRST_NODE = np.r_[0, np.cumsum(COLUMNS + 3)]
 
 PART = layout(centre="f8", scale="f8", weight="f8", tail="f8")  # `tail` is the Student t's part of `weight`
@@ -92,20 +93,22 @@ def weigh(snapshot: Record) -> None:
             whole += snapshot.mass[k]
     for k in range(len(snapshot.views)):
         whole += snapshot.views[k].tail
-    low, high = snapshot.low, snapshot.high
+    low = snapshot.low
+    high = snapshot.high
     first = 0.0
     last = whole
     if low > -math.inf and high < math.inf:  # only what lies within one reflection is kept
         first = _unbounded(snapshot, 2 * low - high, 1.0)[0]
         last = _unbounded(snapshot, 2 * high - low, 1.0)[0]
     snapshot.shift = last if high < math.inf else 0.0
-    snapshot.total = max(last - first, 1e-300)
+    snapshot.total = max(last - first, LEAST_TOTAL)
 
 
 @inner
 def evaluate(snapshot: Record, y: float, unit: float) -> tuple[float, float]:
     """The CDF at `y`, and the density there per `unit`, before the calibration."""
-    low, high = snapshot.low, snapshot.high
+    low = snapshot.low
+    high = snapshot.high
     if not low <= y <= high:
         return (1.0 if y > high else 0.0), 0.0
     below, density = _unbounded(snapshot, y, unit)

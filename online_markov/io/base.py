@@ -1,13 +1,15 @@
 """What the readers share. It imports nothing heavy, so that `--help` is quick."""
 
+import fnmatch
 import reprlib
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 
 LONGEST_LINE = 2**20  # characters
-MOST_COLUMNS = 10_000
+MOST_COLUMNS = 10_000  # more are a sign of a wrong delimiter, or of readings laid out in a row
 LONGEST_KEY = 1_000  # characters
+MOST_DIGITS = 9  # of a position or a year that are looked at, since `int` refuses thousands
 FEW_ROWS = 16  # up to which plain Python is quicker than starting a query of polars, as on a live pipe
 LONG_UNREAD = 50  # unreadable lines in a row that are no title, footer or passing damage
 NOT_NUMBERS = "values that are not numbers, taken as missing"
@@ -18,6 +20,9 @@ MISSING_WORDS = frozenset(
     {"", "-", "--", "---", "–", "—", "na", "n/a", "#n/a", "null", "nil", "none", "undefined"}
     | {"unavailable", "unknown", "nan", "-nan", "inf", "+inf", "-inf", "infinity", "-infinity"}
 )
+SWITCH_WORDS = {"true": "1", "on": "1", "false": "0", "off": "0"}  # readings of a switch, in lower case
+# Epoch times from each of these on are in ms, µs and ns. Each is 1973 in its unit, and past 5000 in the last.
+EPOCH_UNIT_STARTS = (1e11, 1e14, 1e17)
 
 _brief = reprlib.Repr()
 _brief.maxstring = 70
@@ -28,6 +33,11 @@ show = _brief.repr  # a user's text in a message: short, and with control codes 
 def fold(name: str) -> str:
     """A column's name, as it is compared."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def matches(name: str, glob: str) -> bool:
+    """Whether a glob matches a name in any letter case. "Temp [C]" also matches itself."""
+    return fold(name) == fold(glob) or fnmatch.fnmatchcase(fold(name), fold(glob))
 
 
 class InputError(ValueError):
@@ -56,6 +66,11 @@ class ReadOptions:
     exclude: tuple[str, ...] = ()
     states: tuple[str, ...] = ()
     only_when: str | None = None
+
+    @property
+    def is_machine(self) -> bool:
+        """Whether the columns are to be judged together."""
+        return bool(self.channels or self.exclude)
 
 
 class Tally:

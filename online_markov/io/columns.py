@@ -1,12 +1,11 @@
 """Which columns hold the time, the sensor's name and the readings."""
 
-import fnmatch
 import re
 from typing import NamedTuple
 
 import polars as pl
 
-from online_markov.io.base import InputError, ReadOptions, fold, show
+from online_markov.io.base import MOST_DIGITS, InputError, ReadOptions, fold, matches, show
 from online_markov.io.header import COUNTER_NAME, NUMBERS, TIME_NAME, kind
 from online_markov.io.sample import Sample
 from online_markov.io.time_columns import find_time
@@ -24,7 +23,7 @@ _ADDRESS_NAME = re.compile(
     r"id|(ip|mac)([ _]?addr(ess)?)?|addr(ess)?|serial([ _]?(no|number))?|imei|(dev)?_?eui"
 )
 _NAMING = re.compile(rf"({_KEY_NAME.pattern}|{_ADDRESS_NAME.pattern})([ _]?(no|nr|number))?|.*[ _.-]id|probe")
-_LABEL_NAME = re.compile(
+_REMARK_NAME = re.compile(
     r"(status|quality|flag|label|note|comment|remark|message|error|event|alarm|annotation|description)s?"
 )
 _CALENDAR_NAME = re.compile(r"year|month|week|(week)?day|dow|hour|minute|second|(time)?[ _]?zone|tz|dst")
@@ -34,6 +33,7 @@ _MOST_CODES = 10  # different whole numbers in a column of status codes
 _IN_TURN = 0.9  # share of rows on which the name changes, where sensors take turns
 _MOST_WATCHED = 20  # columns, since each is read beside those in use
 _SCANNED = 50  # different cells of a block that show whether a column has numbers
+_QUOTED_CELLS = 8  # of a row, in a message
 
 
 class Columns(NamedTuple):
@@ -47,6 +47,11 @@ class Columns(NamedTuple):
     watched: list[int]  # no keys, but they could name sensors
     long: bool  # whether the one column of readings could well hold those of several sensors
 
+    @property
+    def in_use(self) -> tuple[list[int], ...]:
+        """Those of the time, the key, the readings and the running flag."""
+        return self.time, self.key, self.value, self.running
+
 
 def pick(sample: Sample, options: ReadOptions, live: bool) -> Columns:
     """The columns that the options name, and for the rest those that are plain to see."""
@@ -55,19 +60,18 @@ def pick(sample: Sample, options: ReadOptions, live: bool) -> Columns:
     key = picker.named("key", options.key)
     value = picker.named("value", options.value)
     running = picker.named("only-when", (options.only_when,) if options.only_when else ())
-    is_machine = bool(options.channels or options.exclude)
-    if is_machine and value:
+    if options.is_machine and value:
         raise InputError("give --value or --channels, not both")
     if not options.time:
         time = picker.time()
     if not value:
-        value = picker.channels() if is_machine else picker.value()
+        value = picker.channels() if options.is_machine else picker.value()
     long = len(value) == 1 and picker.is_long(value[0])
     if not options.key:
         key = picker.key(long)
     labels = [column for column in value if picker.is_state(column)]
     # A glob may have swept up the column that numbers the machines.
-    watched = [] if options.key else picker.watched(value if is_machine else [])
+    watched = [] if options.key else picker.watched(value if options.is_machine else [])
     return Columns(time, key, value, running, labels, watched, long)
 
 
@@ -77,6 +81,8 @@ def is_naming(name: str) -> bool:
 
 
 class _Picker:
+    """Gives each column at most one role. A method that picks columns takes them out of `_free`."""
+
     def __init__(self, sample: Sample, options: ReadOptions, live: bool) -> None:
         self._sample = sample
         self._options = options
@@ -85,29 +91,33 @@ class _Picker:
         self._free = dict.fromkeys(range(len(sample.names)))
 
     def named(self, option: str, asked: tuple[str, ...]) -> list[int]:
+        """The columns that an option names."""
         if asked == ("none",) and option != "value" and "none" not in self._names:
             return []
         return self._take(list(dict.fromkeys(self._find(option, name) for name in asked)))
 
     def time(self) -> list[int]:
+        """The columns of the time."""
         # A name such as 1.2.3 looks like a date, and a meter's reading may look like an epoch time.
         spoken_for = [c for c in self._free if self._is(_VALUE_NAME, c) or is_naming(self._names[c])]
+        # Beside "Jahr", "Tag" is German for the day, and no sensor's tag.
         spoken_for = [c for c in spoken_for if self._names[c] != "tag" or "jahr" not in self._names]
         return self._take(find_time(self._sample, [c for c in self._free if c not in spoken_for]))
 
     def value(self) -> list[int]:
+        """The one column of readings. If several could be it, the error suggests the likeliest."""
         sample = self._sample
         numeric = self._numeric() if sample.rows else list(self._free)
         named = [c for c in self._free if self._is(_VALUE_NAME, c)]
         found = self._states() or [c for c in named if c in numeric] or named
         if not found:
-            found = [c for c in numeric if not self._is_label(c)]
+            found = [c for c in numeric if not self._is_bookkeeping(c)]
             found += self._filled_later(found)
             found = self._with_state_settled(found) or [c for c in self._free if self._names[c] == "state"]
         if not (found := found or numeric):
             row = [*sample.table.sample, sample.table.names][0]
             raise InputError(
-                f"no column holds numbers, in rows such as {show(row[:8])}. "
+                f"no column holds numbers, in rows such as {show(row[:_QUOTED_CELLS])}. "
                 "If this is a log, say how to read it with --value, --delimiter or --encoding"
             )
         if len(found) > 1:
@@ -136,12 +146,14 @@ class _Picker:
         return self._take(found)
 
     def key(self, long: bool) -> list[int]:
+        """The columns that name sensors. `long` is as `is_long` gives it."""
         found = [c for c in self._free if self._is(_KEY_NAME, c) and self._holds_names(c, long)]
         if not found:
             found = [c for c in self._free if self._is(_ADDRESS_NAME, c) and self._several_repeat(c)][:1]
         return self._take(found)
 
     def is_long(self, value: int) -> bool:
+        """Whether the table may be in long form, with all sensors' readings in the one column `value`."""
         others = [c for c in self._numeric() if not is_naming(self._names[c])]
         return self._is(_VALUE_NAME, value) or self._names[value] == "state" or not others
 
@@ -154,15 +166,15 @@ class _Picker:
             # A name such as 1.8.0 looks like a date, but dates do not take turns.
             dotted = sample.kind(c) == "date" and self._several_repeat(c) and sample.changes(c) > _IN_TURN
             possible = is_naming(self._names[c]) or sample.kind(c) == "text" or codes or dotted
-            if possible and not self._is(_LABEL_NAME, c) and not self._is(_CALENDAR_NAME, c):
+            if possible and not self._is(_REMARK_NAME, c) and not self._is(_CALENDAR_NAME, c):
                 found.append(c)
         found.sort(key=lambda c: (not is_naming(self._names[c]), sample.kind(c) != "text"))
         return found[:_MOST_WATCHED]
 
     def matches(self, column: int, globs: tuple[str, ...]) -> bool:
-        """Whether a glob matches a column's name in any letter case. "Temp [C]" also matches itself."""
+        """Whether a glob matches a column's name, or the position of one that has none."""
         name = self._names[column] or str(column + 1)
-        return any(name == fold(glob) or fnmatch.fnmatchcase(name, fold(glob)) for glob in globs)
+        return any(matches(name, glob) for glob in globs)
 
     def is_state(self, column: int) -> bool:
         """Whether a column is said to hold labels, by a glob or by its position."""
@@ -170,7 +182,7 @@ class _Picker:
 
     def _states(self) -> list[int]:
         """The columns that are said to hold labels, if the readings are among them."""
-        found = [c for c in self._free if self.is_state(c) and not self._is_label(c)]
+        found = [c for c in self._free if self.is_state(c) and not self._is_bookkeeping(c)]
         found = [c for c in found if not self._is(_KEY_NAME, c)]
         named = [c for c in found if self._is(_VALUE_NAME, c) or self._names[c] in ("state", "status")]
         return named or [c for c in found if self._sample.kind(c) == "text"] or found
@@ -185,7 +197,7 @@ class _Picker:
         if not self._live and not any(map(self._may_vary, others)):
             blank += [c for c in self._free if sample.kind(c) == "text" and sample.distinct(c) == 1]
         blank = [c for c in blank if sample.rows and self._names[c]]
-        blank = [c for c in blank if not (self._is(_LABEL_NAME, c) or is_naming(self._names[c]))]
+        blank = [c for c in blank if not (self._is(_REMARK_NAME, c) or is_naming(self._names[c]))]
         if self._live or not blank:
             return blank
         found = set()
@@ -219,10 +231,10 @@ class _Picker:
 
     def _could_be_channel(self, column: int) -> bool:
         its = self._sample.kind(column)
-        if self._is_label(column) or (self._is(_KEY_NAME, column) and self._holds_names(column, False)):
+        if self._is_bookkeeping(column) or (self._is(_KEY_NAME, column) and self._holds_names(column, False)):
             return False
         if its == "blank":
-            return bool(self._names[column]) and not self._is(_LABEL_NAME, column)
+            return bool(self._names[column]) and not self._is(_REMARK_NAME, column)
         return its in NUMBERS or self.is_state(column)
 
     def _holds_names(self, column: int, long: bool) -> bool:
@@ -248,7 +260,7 @@ class _Picker:
     def _several_repeat(self, column: int) -> bool:
         return 1 < self._sample.distinct(column) <= self._sample.rows / _REPEATS
 
-    def _is_label(self, column: int) -> bool:
+    def _is_bookkeeping(self, column: int) -> bool:
         """Whether a column counts rows, tells the time or names sensors."""
         unnamed = column == 0 and not self._names[0] and any(self._names)
         named = self._is(COUNTER_NAME, column) or self._is(TIME_NAME, column)
@@ -270,7 +282,7 @@ class _Picker:
             raise InputError(f"columns {positions} are all named {show(name)}. Give --{option} a position")
         if found:
             return found[0]
-        if name.isdecimal() and 1 <= int(name[:9]) <= len(self._names):
+        if name.isdecimal() and 1 <= int(name[:MOST_DIGITS]) <= len(self._names):
             return int(name) - 1
         raise self._no_column(name, option)
 

@@ -130,11 +130,8 @@ class Delimited(Text):
         split_number = self._delimiter == "," and all("".join(row[-2:]).strip("-").isdigit() for row in rows)
         if len(set(firsts)) < len(firsts) or split_number or kinds[-1] == "text":
             return None
-        return (
-            0
-            if kinds[0] == "date" or (counts and not header.COUNTER_NAME.fullmatch(fold(names[0])))
-            else None
-        )
+        are_row_numbers = counts and not header.COUNTER_NAME.fullmatch(fold(names[0]))
+        return 0 if kinds[0] == "date" or are_row_numbers else None
 
     def _with_unnamed(self, names: Row) -> Row:
         at = self._unnamed

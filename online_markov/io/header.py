@@ -131,13 +131,15 @@ def _find_longest(rows: list[Row], wanted: Sequence[str]) -> tuple[int | None, i
     asked = {fold(name) for name in wanted if not name.isdigit()}
 
     def merit(i: int) -> tuple[object, ...]:
+        """How much a row looks like the header, with the weightiest sign first."""
         row = rows[i]
         names = {fold(cell) for cell in row} - {""}
         return (
-            len(names & asked),
+            len(names & asked),  # names that the user gave
+            # Columns of readings that it has a name for
             sum(column < len(row) and bool(row[column].strip()) for column in {*body.times, *body.numbers}),
             any(map(TIME_NAME.fullmatch, names)),
-            len({cell.strip() for cell in row} - {""}),
+            len({cell.strip() for cell in row} - {""}),  # names differ, while units repeat
             all(any(map(str.strip, below)) for below in rows[i:start]),  # a title is set off by an empty row
         )
 

@@ -113,7 +113,7 @@ class Log:
         self._mixing = MixingCheck(sample, columns)
 
         labels = [sample.label(column) for column in columns.value]
-        self.channels = tuple(labels) if options.channels or options.exclude else ()
+        self.channels = tuple(labels) if options.is_machine else ()
         endings = [[label] for label in labels] if len(labels) > 1 and not self.channels else [[]]
         self.keyed = bool(columns.key) or len(endings) > 1
         self.timed = bool(columns.time)
@@ -162,7 +162,7 @@ class Log:
         time, key, value, running = (
             ", ".join(show(self._sample.label(column)) for column in columns[:_DESCRIBED])
             + ", …" * (len(columns) > _DESCRIBED)
-            for columns in self._columns[:4]
+            for columns in self._columns.in_use
         )
         parts = [
             f"{'channels' if self.channels else 'value'} {value}",
@@ -193,7 +193,7 @@ class Log:
     def _oldest_first(self) -> Iterator[_Rows | None]:
         """The parsed rows, with None for a block that has none."""
         columns = self._columns
-        wanted = Wanted(columns.time + columns.key + columns.value + columns.running, columns.watched)
+        wanted = Wanted(list(itertools.chain(*columns.in_use)), columns.watched)
         parsed = self._parsed(wanted)
         held: list[_Rows] = []  # a file's first rows, until there are enough to tell its order
         newest_first = False
@@ -216,6 +216,7 @@ class Log:
         yield from self._reversed(filter(None, rest)) if newest_first else rest
 
     def _reversed(self, blocks: Iterator[_Rows]) -> Iterator[_Rows]:
+        """The rows from last to first, through a temporary file."""
         with tempfile.TemporaryFile() as spool:
             starts = []
             for rows in blocks:
@@ -288,15 +289,14 @@ class Log:
         flags = np.where(np.isnan(flags), self._last_flags.before(keys, flags), flags)
         if (unknown := np.isnan(flags)).any():
             distinct, places = np.unique(keys[unknown], return_inverse=True)
-            flags[unknown] = np.array([self.was_running(name) for name in self._keys.names[distinct, 0]])[
-                places
-            ]
+            were_running = [self.was_running(name) for name in self._keys.names[distinct, 0]]
+            flags[unknown] = np.array(were_running)[places]
         return flags == 1
 
     def _split(self, cells: Cells) -> list[list[pl.Series]]:
         """The cells of the time, key, value, running and watched columns."""
         rest = iter(cells.columns)
-        return [[next(rest) for _ in part] for part in (*self._columns[:4], self._columns.watched)]
+        return [[next(rest) for _ in part] for part in (*self._columns.in_use, self._columns.watched)]
 
     def _timed(self, cells: Cells) -> tuple[np.ndarray, Cells]:
         """The times and the cells, less the rows that are empty or lack a time, such as totals."""
@@ -318,6 +318,7 @@ class Log:
         return times[~skip], Cells([column.filter(~skip) for column in cells.columns], cells.lines[~skip])
 
     def _batch(self, rows: _Rows) -> Batch:
+        """The rows as a batch: a row for each machine, or else one for each cell of readings."""
         steps = rows.times - self._last_times.before(rows.keys, rows.times)
         self.tally.add("steps back in time, kept in order", (steps < 0).sum())
         running = None if rows.running is None else self._running(rows.keys, rows.running)

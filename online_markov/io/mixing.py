@@ -14,7 +14,7 @@ _FEWEST_AT_RANDOM = 30  # rows, before anything else does
 _REPEATS = 3  # rows for each name, at the least
 _ALTERNATING = 0.4  # share of rows on which the name changes; a status changes less often
 _TIED = 0.8  # different times per row, below which many rows share a time
-_NEARLY_ALL = 0.9
+_NEARLY_ALL = 0.9  # of the rows, as some may be lost or repeated
 _APART = 5  # steps between sensors are this many times those within one, if their levels differ
 _SHORTEST_COUNTER = 8  # consecutive numbers that are taken for a counter that wraps, such as a packet's
 

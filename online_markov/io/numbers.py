@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from online_markov.io.base import FEW_ROWS, MISSING_WORDS, InputError, show
+from online_markov.io.base import FEW_ROWS, MISSING_WORDS, SWITCH_WORDS, InputError, show
 from online_markov.io.units import split_units
 
 _GROUP = r"[\s'’]"
@@ -17,7 +17,6 @@ _STYLES = {
     ",": rf"^[-+]?([0-9]*|[1-9][0-9]{{0,2}}((\.|{_GROUP})[0-9]{{3}})+)(,[0-9]*)?{_EXPONENT}$",
 }
 _OTHER = {".": ",", ",": "."}
-_SWITCHES = {"true": "1", "on": "1", "false": "0", "off": "0"}
 _STRAY_SHARE = 0.1  # of the cells that show a decimal mark; so few with the other mark are slips
 _STRAY_COUNT = 2  # and so are this many, in a column whose own cells showed its mark
 
@@ -103,7 +102,7 @@ class Numbers:
             present = ~text.is_in(self._absent).to_numpy()
             rest = rest[present]
             if len(rest):
-                values[rest] = self._read_styled(_plain(text.filter(present).replace(_SWITCHES)))
+                values[rest] = self._read_styled(_plain(text.filter(present).replace(SWITCH_WORDS)))
                 rest = rest[np.isnan(values[rest])]
         values[np.isinf(values) | np.isin(values, self._codes)] = np.nan
         return values, rest
@@ -115,6 +114,7 @@ class Numbers:
         return _has(cells, _OTHER[self.decimal])
 
     def _settle(self) -> None:
+        """Choose the decimal mark by what has been seen so far, or raise an error if it stays in doubt."""
         own = self._marks
         if self.decimal is None and own.shown:
             self.decimal = own.shown
@@ -158,7 +158,7 @@ def _with_mark(plain: pl.Series, mark: str) -> np.ndarray:
 
 
 def _plain(cells: pl.Series) -> pl.Series:
-    """Numbers without the dress of spreadsheets, print and accounts: '-2, ="2", + 2, $2, −2, (2) and 2-."""
+    """Plain numbers for those of spreadsheets, print and accounts: '-2, ="2", + 2, $2, −2, (2) and 2-."""
     text = pl.first().str.normalize("NFKC").str.to_lowercase().str.strip_chars()
     text = text.str.replace_all(r"""^'|^="|"$|[$€£]\s*""", "")
     text = text.str.replace(r"^(?:[-−–]\s*(.+)|\((.+)\)|(.+)-)$", "-${1}${2}${3}").str.replace(r"^\+\s+", "")

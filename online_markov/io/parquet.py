@@ -17,6 +17,7 @@ from online_markov.io.table import HEAD_LINES, Cells, Table, Wanted, check_width
 
 SIGNATURE = b"PAR1"
 _CELLS = 2**19  # read at a time
+_LONGEST_NUMBER = 20  # digits in a file's name that sort as a number: enough for 64 bits
 _FIXED_OFFSET = re.compile(r"(?:UTC|GMT)?([-+])(\d\d):?(\d\d)")
 
 
@@ -111,7 +112,7 @@ def _data_files(folder: Path) -> Iterator[Path]:
 
 def _natural(path: Path) -> str:
     """A key by which "part-2" comes before "part-10"."""
-    return re.sub(r"\d+", lambda number: number[0].zfill(20), str(path))
+    return re.sub(r"\d+", lambda number: number[0].zfill(_LONGEST_NUMBER), str(path))
 
 
 def _flat(frame: pl.LazyFrame) -> pl.LazyFrame:

@@ -1,18 +1,17 @@
 """Readings and their verdicts as rows of CSV or JSON Lines."""
 
 import io
-import os
-import stat
 from typing import IO
 
 import numpy as np
 import polars as pl
 
 from online_markov.detect.verdict import REASONS, Verdicts
+from online_markov.io import writing
 from online_markov.io.batch import Batch
 
 _FIELDS = ("surprise", "score", "p_value", "alarm", "expected", "low", "high", "reason", "incident", "ready")
-_FORMULA = r"^[=+\-@\t\r]"  # a spreadsheet would run a cell that starts with one of these
+_FORMULA = f"^(?:{'|'.join(map(pl.escape_regex, writing.FORMULA_STARTS))})"
 
 
 def frame(batch: Batch, verdicts: Verdicts, keyed: bool = True, utc: bool = True) -> pl.DataFrame:
@@ -123,16 +122,8 @@ class RowWriter:
         else:
             rows.write_ndjson(text)
         self._header = False
-        rest = text.getbuffer()
-        while rest:  # a signal can cut a large write short
-            rest = rest[self._stream.write(rest) :]
-        self._stream.flush()
+        writing.write_all(self._stream, text.getbuffer())
 
     def sync(self) -> None:
         """Make the rows as durable as the checkpoint that will follow."""
-        try:
-            descriptor = self._stream.fileno()
-        except io.UnsupportedOperation:  # a stream in memory
-            return
-        if stat.S_ISREG(os.fstat(descriptor).st_mode):
-            os.fsync(descriptor)
+        writing.sync(self._stream)

@@ -28,6 +28,8 @@ _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"
 
 
 class Block(NamedTuple):
+    """Some lines of a log."""
+
     first: int  # the number of the first line, from 1
     lines: list[str]
     ended: bool = True  # False if the input stops in the last line, with no line end

@@ -14,13 +14,17 @@ HEAD_LINES = 1_000  # how much of a log its layout is worked out from
 
 
 class Cells(NamedTuple):
+    """Some rows of the wanted columns."""
+
     columns: list[pl.Series]  # of text
     lines: np.ndarray  # the line that each row came from
 
 
 class Wanted(NamedTuple):
+    """The columns to read, by their positions from 0."""
+
     needed: list[int]  # a row is skipped if one of these cells is damaged
-    extra: list[int]
+    extra: list[int]  # these are null where they are damaged
 
     @property
     def columns(self) -> list[int]:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from online_markov.io import clocks
-from online_markov.io.base import fold
+from online_markov.io.base import MOST_DIGITS, fold
 from online_markov.io.header import NUMBERS, TIME_NAME
 from online_markov.io.sample import Sample
 from online_markov.io.times import as_floats
@@ -150,7 +150,9 @@ def _unnamed_parts(sample: Sample, columns: list[int]) -> dict[str, int]:
         parts = {}
         for column, (part, (low, high)) in enumerate(_PART_RANGES.items(), first):
             cells = sample.cells(column) if column in columns and column + 1 < len(sample.names) else [""]
-            if sum(cell.isdecimal() and low <= int(cell[:9]) <= high for cell in cells) <= _MOST * len(cells):
+            if sum(
+                cell.isdecimal() and low <= int(cell[:MOST_DIGITS]) <= high for cell in cells
+            ) <= _MOST * len(cells):
                 break
             parts[part] = column
         if "day" in parts:

@@ -48,6 +48,9 @@ _COMPACT_DATES += [("%y%m%d", 6, "ymd"), ("%d%m%y", 6, "dmy"), ("%m%d%y", 6, "md
 _COMPACT_CLOCKS = {0: "", 2: "%H", 4: "%H%M", 6: "%H%M%S", 9: "%H%M%S%3f", 12: "%H%M%S%6f"}
 _COMPACT_YEARS = (-2.21e9, 4.1e9)  # epoch seconds, from 1900 to 2100
 _EPOCH_SECONDS = (1e9, 2.2e9)  # from 2001 to 2039
+_EPOCH_DIGITS = 10  # in such a count
+_FULL_DATE_DIGITS = 8  # with a year of four
+_DAY = 86_400  # seconds by which a zone's clock may be ahead of this machine's
 _MOST = 0.9  # share of cells that a compact format must read, as some may be damaged
 _LONGEST_TIME = 80  # characters
 
@@ -81,7 +84,7 @@ def date_of(form: str) -> str | None:
 
 
 def compact_formats(sample: pl.Series, is_date: bool) -> dict[str, str]:
-    """The formats, with their orders, of stamps such as 202401311030. None, if the numbers are a count.
+    """The formats, with their orders, of stamps such as 202401311030. Empty, if the numbers are a count.
 
     Parameters
     ----------
@@ -97,7 +100,9 @@ def compact_formats(sample: pl.Series, is_date: bool) -> dict[str, str]:
     has_fraction = sample.str.contains(".", literal=True).any()
     readings = {}
     for date, size, order in _COMPACT_DATES:
-        if (clock := _COMPACT_CLOCKS.get(length - size)) is None or (size < 8 and clock == "%H"):
+        if (clock := _COMPACT_CLOCKS.get(length - size)) is None or (
+            size < _FULL_DATE_DIGITS and clock == "%H"
+        ):
             continue
         if not is_date and date == "%Y%j":
             continue
@@ -108,7 +113,8 @@ def compact_formats(sample: pl.Series, is_date: bool) -> dict[str, str]:
         if len(times) > _MOST * len(sample):
             readings[form, order] = times
     numbers = digits.cast(pl.Float64).to_numpy()
-    if (length < 8 and not is_date) or (length == 10 and _EPOCH_SECONDS[0] < numbers[0] < _EPOCH_SECONDS[1]):
+    may_be_epoch = length == _EPOCH_DIGITS and _EPOCH_SECONDS[0] < numbers[0] < _EPOCH_SECONDS[1]
+    if may_be_epoch or (length < _FULL_DATE_DIGITS and not is_date):
         # A count can pass for a stamp. A true stamp jumps as a number where the hour or the day turns.
         readings = {
             (form, order): times
@@ -123,7 +129,7 @@ def _likeliest(readings: dict[tuple[str, str], np.ndarray]) -> dict[str, str]:
     """A wrong order turns a step of a day into a month or a year, so the shortest span is the true one."""
     shortest = min(map(np.ptp, readings.values()), default=0)
     starts = {its: times[0] for its, times in readings.items() if np.ptp(times) == shortest}
-    past = {its: start for its, start in starts.items() if start <= dt.datetime.now().timestamp() + 86_400}
+    past = {its: start for its, start in starts.items() if start <= dt.datetime.now().timestamp() + _DAY}
     # Stamps are written year first so that they sort. That holds unless another order gives a later date.
     for (form, order), start in starts.items():
         if not order or (order == "ymd" and start >= max(past.values(), default=start)):

@@ -49,7 +49,7 @@ class Timeline:
         )
         self._clock = [i for i in range(len(columns)) if i not in dates]  # among `columns`, like `_parts`
         self._clock_form = None if form else self._find_clock_form(cells)
-        self._periods = False
+        self._periods = False  # so that `_text` leaves the ends of periods on, for the test of them
         self._periods = form is None and _are_periods(self._text(cells))
         self._times: Times | None = None
         self._misfits = 0

@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import polars as pl
 
-from online_markov.io.base import InputError, show
+from online_markov.io.base import EPOCH_UNIT_STARTS, InputError, show
 from online_markov.io.time_formats import ORDERS, compact_formats, date_of, known_formats, parse, plausible
 
 SECONDS_IN = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3_600.0, "d": 86_400.0}
 _SPREADSHEET_1970 = 25_569  # days
 _SERIAL_DATES = (20_000, 80_000)  # a spreadsheet's days, from 1954 to 2119
-_EPOCH_SIZES = [1e11, 1e14, 1e17]  # where ms, us and ns begin: 1973 in each, and past 5000 in the unit before
 _EPOCH = r"^\s*(1[0-9]|2[01])[0-9]{8}([0-9]{3}){0,3}(\.[0-9]+)?\s*$"
+_NEARLY_ALL = 0.9  # of a column's cells, as some may be damaged
 _MOST_FORMATS = 32  # in one log; each costs a pass over the cells that the others leave
 _MOST_SHAPES = 20  # of unread cells, for which formats are sought in one block
 _ZONED = re.compile(r"%[:#]*z|%[+s]|Z$|UTC|GMT")
@@ -100,7 +100,11 @@ class Times:
             self._formats = compact
             self._learns = False
         elif _mostly(numbers.is_not_null()):
-            if unit in (None, "d") and not self._origin and _mostly(numbers.is_between(*_SERIAL_DATES), 0.9):
+            if (
+                unit in (None, "d")
+                and not self._origin
+                and _mostly(numbers.is_between(*_SERIAL_DATES), _NEARLY_ALL)
+            ):
                 raise InputError(
                     f"the time {show(sample[0])} may be a spreadsheet's serial date or a count. "
                     "Give --time-format excel, or the count's unit: --time-format s, ms, min, h or d"
@@ -112,6 +116,7 @@ class Times:
 
     def _require_readable(self, sample: pl.Series) -> None:
         unread = np.isnan(self.read(sample)) if len(sample) else np.empty(0, bool)
+        # Over half, with an allowance of about one cell, since a pipe's first may be a title or be cut.
         if unread.sum() > len(sample) * (0.5 + 1 / (len(sample) + 2)):
             why = "does not fit --time-format" if self._given else "is in no known format"
             raise InputError(
@@ -226,7 +231,7 @@ def _count(cells: pl.Series, unit: str, origin: float = 0.0) -> np.ndarray:
         if unit == "excel":
             seconds = np.round((numbers - _SPREADSHEET_1970) * SECONDS_IN["d"], 3)
         elif unit == "auto":
-            seconds = numbers / 1e3 ** np.searchsorted(_EPOCH_SIZES, numbers)
+            seconds = numbers / 1e3 ** np.searchsorted(EPOCH_UNIT_STARTS, numbers)
         else:  # dividing by a whole number is exact more often than multiplying by its inverse
             size = SECONDS_IN[unit]
             seconds = origin + (numbers * size if size >= 1 else numbers / round(1 / size))

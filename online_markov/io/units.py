@@ -60,10 +60,10 @@ class Units:
             return rows
         codes = np.full(len(values), _BARE)
         codes[rows] = [self._code(unit) for unit in units]
-        telling = ~np.isnan(values) & ((values != 0) | (codes != _BARE))  # a zero is often written bare
-        self._adopt(sensors[telling], codes[telling])
+        shows_unit = ~np.isnan(values) & ((values != 0) | (codes != _BARE))  # a zero is often written bare
+        self._adopt(sensors[shows_unit], codes[shows_unit])
         own = self._own[sensors]
-        others = np.flatnonzero(telling & (codes != own))
+        others = np.flatnonzero(shows_unit & (codes != own))
         names = list(self._codes)
         pairs, pair_of = np.unique(
             np.stack([codes[others], own[others]], axis=1), axis=0, return_inverse=True
@@ -88,7 +88,8 @@ class Units:
 def _factor(unit: str, wanted: str) -> float:
     """What turns a number in `unit` into one in `wanted`. NaN if `unit` is no unit at all."""
     unit, wanted = (unicodedata.normalize("NFKC", name) for name in (unit, wanted))
-    source, target = _PREFIXED.fullmatch(unit), _PREFIXED.fullmatch(wanted)
+    source = _PREFIXED.fullmatch(unit)
+    target = _PREFIXED.fullmatch(wanted)
     if source and target and source[2] == target[2]:
         return _PREFIXES[source[1]] / _PREFIXES[target[1]]
     if not _MULTIPLIER.fullmatch(unit) and not _MULTIPLIER.fullmatch(wanted):

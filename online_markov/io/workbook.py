@@ -16,7 +16,7 @@ SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx and .ods are zip arch
 
 # A sheet is held in memory whole, with its empty cells.
 _MOST_BYTES = 2**30  # unzipped
-_MOST_CELLS = 50_000_000
+_MOST_CELLS = 50_000_000  # in a sheet's extent, which one stray cell can make huge
 _FEWEST_READINGS = 10  # rows; a sheet with fewer is a cover page, if another has more
 _EXTENT = re.compile(rb'<dimension ref="\w+:([A-Z]+)(\d+)"')
 _EXTENT_WITHIN = 2**12  # bytes from the start of a sheet

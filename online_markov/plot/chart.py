@@ -17,6 +17,7 @@ from online_markov.plot.timeline import timeline
 CAPTION_HEIGHT = 34  # pixels above the panels: a row for the reasons of incidents, and one for stretches
 FRAME_HEIGHT = 90  # pixels for a row of the legend, and the time axis
 _LONGEST_TITLE = 40  # characters that fit above a panel on a phone
+_TIME_MARGIN = 0.005  # of the span at each end, so that a first or last marker is whole
 _WHOLE_HEIGHT = (0, 1)  # the range of the backdrop's hidden axis
 
 # The name in the legend, and the colour, of each kind of stretch.
@@ -100,7 +101,7 @@ def _backdrop(history: History, zone: str) -> Figure:
     if history.incidents:
         traces.append(panels.shading(history.incidents, RED, timed, _WHOLE_HEIGHT) | {"legendgroup": "alarm"})
     first, last = history.feed.span
-    x_range = style.padded(first, last, 0.005) if first < last else [first - 1, last + 1]
+    x_range = style.padded(first, last, _TIME_MARGIN) if first < last else [first - 1, last + 1]
     x_axis = style.time_axis(timed, zone, range=style.on_axis(x_range, timed).tolist())
     if history.feed.is_undated:
         x_axis |= style.undated_formats(last)

@@ -17,6 +17,11 @@ _DARKEST = 0.8  # this quantile of the columns' peaks gets the darkest colour, s
 _CELLS = 80  # along each axis
 _THIN = 0.08  # of the readings' range: a narrower forecast would be a mere diagonal line
 _TAIL = 1e-3  # the share of readings left off each end of the horizontal axis
+_TRIMMED_READINGS = 1.5  # that are left off each end of a short history: one, with its kernel's tail
+_LARGEST_TAIL = 0.25  # so that the middle half is always shown
+_RANGE_POINTS = 201  # quantiles among which wild readings are sought
+_MARGIN = 0.04  # of the range, left free at each end
+_MOVE_ROOM = 1.5  # times the largest usual move, on each side of 0
 _PROBES = 11  # readings across that axis at which the size of the next move is measured
 
 
@@ -32,7 +37,7 @@ def heat_map(model: "TransitionDensity", change: bool | None = None, name: str =
     if change is None:
         change = bool(up - down < _THIN * (high - low))
     if change:
-        reach = 1.5 * max(-furthest_down, furthest_up)
+        reach = _MOVE_ROOM * max(-furthest_down, furthest_up)
         x_edges = np.linspace(low, high, _CELLS // 2 + 1)
         y_edges = np.linspace(-reach, reach, _CELLS + 1)
     else:
@@ -74,8 +79,8 @@ def heat_map(model: "TransitionDensity", change: bool | None = None, name: str =
 def _readings_range(model: "TransitionDensity") -> list[float]:
     """The range of the readings, without the single most extreme at each end, and without wild ones."""
     overall = model.predict_one(np.nan)
-    tail = np.clip(1.5 / model.n, _TAIL, 0.25)
-    return style.bulk(overall.ppf(np.linspace(tail, 1 - tail, 201)), 0.04)
+    tail = np.clip(_TRIMMED_READINGS / model.n, _TAIL, _LARGEST_TAIL)
+    return style.bulk(overall.ppf(np.linspace(tail, 1 - tail, _RANGE_POINTS)), _MARGIN)
 
 
 def _usual_moves(model: "TransitionDensity", low: float, high: float) -> np.ndarray:

@@ -23,9 +23,7 @@ _POINT = np.dtype([("x", "f8"), ("y", "f8"), ("low", "f8"), ("high", "f8"), ("ex
 class Line(NamedTuple):
     """What is drawn of one channel, or of the severity."""
 
-    points: (
-        np.ndarray
-    )  # x, y, and either a band from low to high or `expected`. The line breaks where y is NaN
+    points: np.ndarray  # x, y, and a band from low to high or `expected`. The line breaks where y is NaN
     levels: np.ndarray  # the points at level k or above hold the extremes of each 2**k readings
     holes: list[Stretch]
     thinned: bool
@@ -126,6 +124,7 @@ class _Thinner:
         self._near_mark = [np.empty(0, bool)]
 
     def add(self, chunk: np.ndarray, first_row: int) -> None:
+        """Take the next points, the first of which is the feed's row `first_row`."""
         present = np.flatnonzero(np.isfinite(chunk["x"]) & np.isfinite(chunk["y"]))
         if not len(present):
             return
@@ -145,6 +144,7 @@ class _Thinner:
         self._pinned.append(pinned[keep])
 
     def line(self, span: tuple[float, float]) -> Line:
+        """The points that are kept, with breaks at holes and outside `span`."""
         points = np.concatenate(self._points)
         places = np.concatenate(self._places)
         pinned = np.concatenate(self._pinned) | np.isin(places, (0, self._seen - 1))

@@ -21,6 +21,11 @@ _TITLE_HEIGHT = 22
 
 _LONGEST_LANE = 16  # characters in such a name, which leave room for the chart on a phone
 _LEAST_SEVERITY = 10.0  # at the top of its axis, so that a calm feed looks calm
+_SEVERITY_ROOM = 1.05  # times the highest severity, so that its peak is not cut
+_MARGIN = 0.08  # of the readings' range, left free above and below them
+_BAND_LEFT_OFF = (
+    0.1  # the share of a band's points that may lie outside a panel, as wide ones do in a warm-up
+)
 _FARTHEST = 1e15  # times the axis: SVG cannot place a marker much further off
 _ARROW_INSET = 0.04  # of a panel's height, which keeps an arrow inside it
 _MOST_ARROWS = 200  # more would merge into a bar
@@ -93,7 +98,7 @@ def _line(column: str, hover: str, **look: Any) -> Trace:
 
 def severity(line: Line) -> Panel:
     """The score of each row."""
-    top = 1.05 * float(np.nanmax(line.points["y"], initial=_LEAST_SEVERITY))
+    top = _SEVERITY_ROOM * float(np.nanmax(line.points["y"], initial=_LEAST_SEVERITY))
     axis = style.axis("", range=[0, top], fixedrange=True, nticks=3)
     trace = _line("y", "severity", line={"color": GREY, "width": 1})
     return Panel("Severity", axis, [trace], _SEVERITY_HEIGHT, line)
@@ -117,7 +122,7 @@ def readings(title: str, place: int, line: Line, outages: list[Stretch], history
         height = max(height, LANE_HEIGHT * len(channel.labels))
     else:
         heights = np.append(points["y"], expected)
-        axis = style.axis("", range=style.bulk(heights[np.isfinite(heights)], 0.08), hoverformat=".12~g")
+        axis = style.axis("", range=style.bulk(heights[np.isfinite(heights)], _MARGIN), hoverformat=".12~g")
         axis["showticklabels"] = bool(len(points))
     # Without band=True, only alarms have a band.
     if len(banded := points[points["low"] < points["high"]]) > history.alarms:
@@ -169,8 +174,8 @@ def _with_room_for_band(y_range: list[float], points: np.ndarray) -> list[float]
     """Widen a range to hold most of the band, but leave the readings at least half of the height."""
     bottom, top = y_range
     room = (top - bottom) / 2
-    low = np.quantile(points["low"], 0.1, method="lower").clip(bottom - room, bottom)
-    high = np.quantile(points["high"], 0.9, method="higher").clip(top, top + room)
+    low = np.quantile(points["low"], _BAND_LEFT_OFF, method="lower").clip(bottom - room, bottom)
+    high = np.quantile(points["high"], 1 - _BAND_LEFT_OFF, method="higher").clip(top, top + room)
     return [float(low), float(high)]
 
 

@@ -47,7 +47,8 @@ def _find_turns(feed: Feed) -> dict[float, int]:
     for rows in feed.chunks():
         x = np.concatenate([before, rows["x"]])
         steps = np.diff(x)
-        usual, step = steps[:-1], steps[1:]
+        usual = steps[:-1]
+        step = steps[1:]
         # One usual step, less an hour, that stays within one hour of the clock.
         is_turn = (step < 0) & (np.abs(step + HOUR - usual) <= usual / 2) & (x[2:] // HOUR == x[1:-1] // HOUR)
         for row in np.flatnonzero(is_turn).tolist():

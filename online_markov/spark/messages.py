@@ -6,13 +6,10 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from online_markov._core.local_time import parse_timezone
-from online_markov.io.base import MISSING_WORDS
+from online_markov.io.base import EPOCH_UNIT_STARTS, MISSING_WORDS, SWITCH_WORDS
 from online_markov.spark.columns import as_names, column
 
-# An epoch time past each of these is in the next finer unit: each unit's dates from 1973 on are.
-_UNIT_LIMITS = (1e11, 1e14, 1e17)
 _ISO_TIME = r"^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d)(:\d\d(?:\.\d+)?)? ?(Z|[+-]\d\d(?::?\d\d)?)?)?$"
-_SWITCH_WORDS = {"true": 1.0, "on": 1.0, "false": 0.0, "off": 0.0}
 
 
 def parse_json(
@@ -92,7 +89,7 @@ def _field(path: str) -> Column:
 
 
 def _number(text: Column) -> Column:
-    words = (F.when(F.lower(text) == word, number) for word, number in _SWITCH_WORDS.items())
+    words = (F.when(F.lower(text) == word, float(digit)) for word, digit in SWITCH_WORDS.items())
     return F.coalesce(text.try_cast("double"), *words)
 
 
@@ -103,7 +100,7 @@ def _label(text: Column) -> Column:
 def _timestamp(text: Column, default_zone: str) -> Column:
     count = text.try_cast("double")
     microseconds = count * 1e6
-    for finer, limit in enumerate(_UNIT_LIMITS, 1):
+    for finer, limit in enumerate(EPOCH_UNIT_STARTS, 1):
         microseconds = F.when(count >= limit, count * 1e6 / 1e3**finer).otherwise(microseconds)
     # Every part is spelled out, since Spark would fill in the session's zone, or today's date.
     parts = (F.nullif(F.regexp_extract(text, _ISO_TIME, group), F.lit("")) for group in (1, 2, 3, 4))

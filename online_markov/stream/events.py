@@ -8,15 +8,17 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from online_markov.io.writing import FORMULA_STARTS
+
 COLUMNS = (
     *("time", "event", "key", "incident", "reason", "channel", "value", "expected", "low", "high"),
     *("score", "started", "id", "revision", "message"),
 )
 _EPOCH = dt.datetime(1970, 1, 1)
-_FORMULA_STARTS = tuple("=+-@\t\r")  # a spreadsheet would run a cell that starts with one of these
 _UNITS = {"days": 86_400, "h": 3_600, "min": 60}
 _DIGITS = 4  # significant digits in a sentence, unless more are needed to tell its numbers apart
-_MOST_DIGITS = 12
+_LONE_DIGITS = 6  # of a number that has no other to be told from
+_MOST_DIGITS = 12  # fewer than a float holds, so that no rounding error shows
 _OPENINGS = {
     "spike": "jumped",
     "level shift": "has moved to a new level",
@@ -157,7 +159,7 @@ def _cell(value: Any) -> Any:
         return str(value).lower()
     if isinstance(value, dict | list | tuple):
         return json.dumps(value)
-    return "'" + value if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
+    return "'" + value if isinstance(value, str) and value.startswith(tuple(FORMULA_STARTS)) else value
 
 
 def _figures(*values: float | str) -> list[str]:
@@ -167,7 +169,7 @@ def _figures(*values: float | str) -> list[str]:
     spread = max(numbers, default=0.0) - min(numbers, default=0.0)
     # Two digits of the spread show, however far from zero the numbers are.
     digits = math.ceil(math.log10(largest / spread)) + 2 if 0 < spread < largest else _DIGITS
-    digits = min(max(digits, _DIGITS), _MOST_DIGITS) if spread else _MOST_DIGITS // 2
+    digits = min(max(digits, _DIGITS), _MOST_DIGITS) if spread else _LONE_DIGITS
     return [_figure(value, digits) for value in values]
 
 

@@ -23,6 +23,7 @@ _PATIENCE = 2  # ticks of a clock in whole seconds, so that a row waits at least
 _MOST_ANNOUNCED = 20  # sets of channels that are logged
 _NOTE = "machine"  # a machine's state is the fleet's note under (_NOTE, key)
 _WAITING = "waiting machines"  # the fleet's note of those with an unfinished row
+_OVERFULL = "%s has %s channels, the most there can be: %s and any others are skipped (see --exclude)"
 
 
 class _Reading(NamedTuple):
@@ -89,10 +90,9 @@ class Machines:
 
     def join(self, batch: Batch) -> Iterator[Batch]:
         """Take readings whose keys name a machine and a channel. Gives the rows that they finish."""
-        for _, together in itertools.groupby(
-            _readings(batch), lambda its: (its.machine, its.time, its.packet)
-        ):
-            self._add(list(together))
+        messages = itertools.groupby(_readings(batch), lambda its: (its.machine, its.time, its.packet))
+        for _, readings in messages:
+            self._add(list(readings))
         return self._take_finished()
 
     def tick(self, clock: int, flush: bool = False) -> Iterator[Batch]:
@@ -147,10 +147,7 @@ class Machines:
         if len(machine.channels) >= MOST_CHANNELS:
             if key not in self._overfull:
                 self._overfull.add(key)
-                text = (
-                    "%s has %s channels, the most there can be: %s and any others are skipped (see --exclude)"
-                )
-                log.error(text, show(key), MOST_CHANNELS, show(reading.channel))
+                log.error(_OVERFULL, show(key), MOST_CHANNELS, show(reading.channel))
             return False
         machine.channels += (reading.channel,)
         machine.is_growing = True

@@ -9,6 +9,7 @@ import stat
 from typing import IO, Any
 
 from online_markov.detect.verdict import Verdicts
+from online_markov.io import writing
 from online_markov.io.base import InputError
 from online_markov.io.batch import Batch
 from online_markov.stream.events import COLUMNS, Event, encode
@@ -27,26 +28,18 @@ class EventWriter:
         self._form = form
         self._utc = utc
         if header and form == "csv":
-            self._put(EVENT_HEADER)
+            writing.write_all(stream, EVENT_HEADER)
 
     def write(self, batch: Batch, verdicts: Verdicts) -> None:
         """Write nothing: a reading has no row of its own here."""
 
     def write_events(self, events: list[Event]) -> None:
         """Write one row for each event."""
-        self._put(encode([event.to_row(self._utc) for event in events], self._form))
+        writing.write_all(self._stream, encode([event.to_row(self._utc) for event in events], self._form))
 
     def sync(self) -> None:
         """Make the rows as durable as the checkpoint that will follow."""
-        with contextlib.suppress(io.UnsupportedOperation):  # a stream in memory
-            if stat.S_ISREG(os.fstat(self._stream.fileno()).st_mode):
-                os.fsync(self._stream.fileno())
-
-    def _put(self, data: bytes) -> None:
-        rest = memoryview(data)
-        while rest:  # a signal can cut a large write short
-            rest = rest[self._stream.write(rest) :]
-        self._stream.flush()
+        writing.sync(self._stream)
 
 
 class RotatingFile(io.RawIOBase):

@@ -21,9 +21,12 @@ from online_markov.stream.tracking import Tracker
 
 # A timed checkpoint waits at least this many times as long as the last one took, to bound their cost.
 CHECKPOINT_SPACING = 10
+_CHECKPOINT_SECONDS = 5.0  # of work that a crash may cost, by default
 
 
 class Sink(Protocol):
+    """Where scored rows go."""
+
     def write(self, batch: Batch, verdicts: Verdicts) -> None:
         """Pass on a batch and its verdicts. Both may be empty."""
 
@@ -78,7 +81,7 @@ class Scorer:
         value_names: Sequence[str] = (),
         band: bool = False,
         redelivery: bool = False,
-        every: float = 5.0,
+        every: float = _CHECKPOINT_SECONDS,
         tracker: Tracker | None = None,
         join: Callable[[Batch], Iterable[Batch]] | None = None,
         skip_replays: bool = True,
@@ -164,7 +167,8 @@ class Scorer:
         """Take one batch. An empty one only lets a checkpoint that is due happen."""
         self.unsaved += len(batch)
         batch = self._stored_keys.to_stored(batch)
-        for fresh in self._replays.fresh(batch) if self._replays else [batch] if len(batch) else []:
+        unfiltered = [batch] if len(batch) else []
+        for fresh in self._replays.fresh(batch) if self._replays else unfiltered:
             self.learn(self._join(fresh) if self._join else [fresh])
         if time.monotonic() >= self._due:
             self.checkpoint()

@@ -8,13 +8,13 @@ import numpy as np
 SHORTEST_LIMIT = 60.0  # seconds; a shorter pause is a hiccup of the network, whatever the sensor's pace
 CHECKS_PER_LIMIT = 10  # how often all sensors are looked at, within the shortest limit
 _MARGIN = 5  # usual gaps; with the next three, readings at random times pass the limit once in 20,000
-_GAPS_KEPT = 32
+_GAPS_KEPT = 32  # few enough that a new pace is soon learned
 _OUTAGES_IGNORED = 2  # the usual gap is the longest but for this many, so an outage does not hide the next
 _GAPS_PER_OUTAGE = 8  # while there are few gaps, one is ignored for each this many
 _GAPS_NEEDED = 3  # before that, nothing is known of the pace
 
 _PAUSES_KEPT = 16  # enough nights to include a weekend
-_DAY = 86_400
+_DAY = 86_400  # seconds
 _SAME_TIME_OF_DAY = 5_400  # seconds; it allows for daylight saving and for sunsets that move
 _DAYS_NEEDED = 2  # earlier pauses at that time of day, which make it a routine
 _BURSTS_NEEDED = 3  # earlier pauses that took up most of the time, which shows a sensor that sends in bursts

@@ -21,6 +21,8 @@ _BLANKS_FOR_SILENCE = 30  # missing readings that make a sensor silent, if it ha
 
 
 class EventSink(Protocol):
+    """Where events go."""
+
     def write_events(self, events: list[Event]) -> None:
         """Pass on some events, in order."""
 

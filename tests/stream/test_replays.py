@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from online_markov import Fleet, StateError
 from online_markov.io.batch import Batch
 from online_markov.stream.replays import Replays
-from online_markov.stream.replays.fingerprints import fingerprints
+from online_markov.stream.replays.fingerprints import fingerprint_rows
 
 N = 600
 ROW = np.arange(N)
@@ -314,8 +314,11 @@ def test_a_coarse_clock_at_a_broker_keeps_equal_readings_unless_their_packet_is_
 def test_fingerprints_never_change():
     """Saved states hold them."""
     batch = Batch(np.array(["", "Küche"], object), np.array([0, 1.7e9 + 0.25]), np.array([np.nan, 21.5]))
-    assert fingerprints(batch).tolist() == [2433556501376065405, 13574694522049878677]
-    assert fingerprints(changed(batch, values=batch.values[:, None])).tolist() == fingerprints(batch).tolist()
+    assert fingerprint_rows(batch).tolist() == [2433556501376065405, 13574694522049878677]
+    assert (
+        fingerprint_rows(changed(batch, values=batch.values[:, None])).tolist()
+        == fingerprint_rows(batch).tolist()
+    )
 
 
 def test_foreign_notes_are_refused():

@@ -128,9 +128,9 @@ class ClusterSums(KernelSums):
 @inlined
 def _bell(square: float) -> float:
     """exp(-square / 2) for a square up to 25, by scaling and squaring. Unlike `exp`, it runs on vectors."""
-    x = square * (-1 / 128)
+    x = square * (-1 / 128)  # a 64th of the exponent, so that five terms of Taylor's series suffice
     result = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24))))
-    for _ in range(6):
+    for _ in range(6):  # to the power 64
         result *= result
     return result
 
@@ -211,7 +211,9 @@ def _weigh_gaussian(table: np.ndarray, window: Window, peak: float, start: int, 
     third = axes - 2
     means = table[0, start:end], table[1, start:end], table[third, start:end]
     variances = table[axes, start:end], table[axes + 1, start:end], table[axes + third, start:end]
-    a, b, c = window.axes[0], window.axes[1], window.axes[2]
+    a = window.axes[0]
+    b = window.axes[1]
+    c = window.axes[2]
     values = a.value, b.value, c.value
     scales = a.per_bandwidth, b.per_bandwidth, c.per_bandwidth
     halves = a.cell_squared / 2, b.cell_squared / 2, c.cell_squared / 2

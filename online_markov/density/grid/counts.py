@@ -61,7 +61,7 @@ _COARSEN_RATIO = 3  # or, once that is impossible, by doubling them, which is ha
 _FINEST_BY_LEVEL = 2.0**-56  # of a typical reading, which then lies well within the lattice's reach
 _FULL_AFTER_COARSENING = 0.75  # of the cap, so that it is not met again at once
 _FULL_AFTER_REFINING = 0.6  # of the cap, so that it does not undo the refinement at once
-_SPARE_TILES = 8
+_SPARE_TILES = 8  # beyond twice those in use, so that a young grid is not regrown at every pair
 _BULK = 0.05  # of the mean tile's mass: lighter tiles are not part of the bulk
 _RIPPLE = 1e6  # bounds how far repeated refining can raise a count above the true mass
 

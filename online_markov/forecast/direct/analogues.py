@@ -22,7 +22,7 @@ YOUNGEST = 8  # readings; a more recent moment has hardly any future yet
 MOST_STRETCHES = 512  # the series is cut into stretches, and each offers one match, so that matches differ
 
 STATE, SHAPE, CONTEXT = range(3)
-KINDS = 3
+KINDS = CONTEXT + 1
 # Each distance is a weighted sum of absolute differences, over lags or windows.
 STATE_LAGS = np.array([0, 1, 2, 4])
 STATE_WEIGHTS = np.array([1.0, 0.4, 0.15, 0.1])
@@ -31,7 +31,8 @@ SHAPE_WEIGHTS = SHAPE_LAGS**-0.5  # as a random walk's changes grow
 CONTEXT_WINDOWS = np.array([1, 4, 16, 64])
 PROFILE_LEADS = np.array([1, 6, 18])  # steps ahead at which the seasonal profile must match too
 LEAD_STRETCH = 480  # readings in a period for each time that those leads are multiplied
-PROFILE_WEIGHT = 1.5
+PROFILE_WEIGHT = 1.5  # of each of those leads, where a window's mean has the weight 1
+LEAST_DISTANCE = 1e-9  # so that exact matches, too, are ranked by their age
 
 
 def same_phase(length: int, period: int) -> np.ndarray:
@@ -117,6 +118,6 @@ def _best_in_stretches(
                 least = min(least, distance)
             times[kind, count] = time
             # The feed may have changed since older matches, so they count as farther, even if they are exact.
-            best[kind, count] = (least + 1e-9) * (2 - stop / length)
+            best[kind, count] = (least + LEAST_DISTANCE) * (2 - stop / length)
         count += best[0, count] < math.inf
     return count

@@ -40,8 +40,8 @@ EXPERTS = len(NAMES)
 REGRESSIONS = 4  # the first experts
 CALENDAR_CHANGES = 2  # the last ones
 FEWEST = 3  # values; an expert with fewer gives no answer
-RECENT_ERRORS = 128
-LATEST_READINGS = 16
+RECENT_ERRORS = 128  # the latest of the regression's errors, which follow a change in the noise
+LATEST_READINGS = 16  # whose spread is the forecast for a feed that is noise around a level
 
 
 class Answers(NamedTuple):
@@ -77,9 +77,8 @@ def consult(situation: Situation, series: Series) -> Answers:
 
     after_phase = _what_followed(series, phase, steps)
     after_state = _what_followed(series, state, steps)
-    like_day = situation.is_weekend(steps[:, None] + (phase + 1 - length)) == situation.is_weekend(
-        steps[:, None]
-    )
+    was_weekend = situation.is_weekend(steps[:, None] + (phase + 1 - length))
+    like_day = was_weekend == situation.is_weekend(steps[:, None])
     after_like_phase = np.where(like_day, after_phase, np.inf)
     calendar = in_units(situation, situation.calendar)
     ranges = calendar[1:, seasons.FIRST_RANGE :]

@@ -14,9 +14,7 @@ from online_markov.predictor.calendar import DAYS_BACK, RECENT_DAYS
 
 TAIL_SHARE = 0.01  # of the regression's 98% range that is added to the scale, for a feed that seldom moves
 LEAST_SCALE = 1e-3  # typical moves
-FARTHEST_EXPERT = (
-    12.0  # scales from the regression; even a tiny weight on one farther off would spoil the mix
-)
+FARTHEST_EXPERT = 12.0  # scales from the regression; even a tiny weight on a farther one would spoil the mix
 # The calendar may know of a change that nothing in the archive hints at, such as a weekend.
 FARTHEST_CALENDAR = 200.0
 _FARTHEST = np.repeat([FARTHEST_EXPERT, FARTHEST_CALENDAR], [EXPERTS - CALENDAR_CHANGES, CALENDAR_CHANGES])
@@ -90,11 +88,12 @@ def _sizes(past: Series, answers: Answers, quantiles: np.ndarray, centre: np.nda
 
 
 def _facts(situation: Situation, past: Series, answers: Answers) -> np.ndarray:
-    """The inputs that have no units."""
+    """The inputs that have no units. The divisors bring each to about the size of 1."""
     steps = situation.steps
     length = len(past.values)
     period = past.periods[SLOW]
-    rest = (past.values[: -LONGEST_REST - 1 : -1] != 0).tobytes().find(1) % (LONGEST_REST + 1)
+    has_moved = past.values[: -LONGEST_REST - 1 : -1] != 0  # from the last reading, newest first
+    rest = int(has_moved.argmax()) if has_moved.any() else LONGEST_REST
     columns = (
         np.log(steps) / 2,
         1 / steps,

@@ -27,6 +27,7 @@ from online_markov.forecast.direct.series import (
 
 ORIGINS = 512  # more add little accuracy, and cost in proportion
 RUN_IN = 64  # first readings that are no origins, since their means have nothing to look back on
+RUN_IN_PARTS = 8  # the run-in of a short series is one of this many parts
 RIDGE = 10.0  # at one step; it grows with the root of the horizon, as the targets of nearby origins overlap
 RELATIVE_RIDGE = 1e-10  # of each term's own sum of squares, for terms that rounding cannot tell apart
 HUBER = 0.3  # mean errors; below this the loss is nearly quadratic, which keeps the weights finite
@@ -36,9 +37,8 @@ STEADY = 0.9  # the mean sign of the changes above which a feed is taken to keep
 
 FIRST_SPREAD_KNOT = 4  # the knots before it have no steps between them
 NEAR_PERIOD = 8  # knots; over less of a period than that, a cycle is nearly straight
-_SPREAD = 0.6 * (
-    np.arange(ORIGINS) * math.sqrt(2) % 1 - 0.5
-)  # shares of a knot, evenly mixed over the origins
+SPREAD_WIDTH = 0.6  # of a knot: the range over which horizons are spread, to reach about halfway to the next
+_SPREAD = SPREAD_WIDTH * (np.arange(ORIGINS) * math.sqrt(2) % 1 - 0.5)  # a low-discrepancy sequence
 
 VOLATILITY_WINDOWS = (16, 128)  # readings
 CALMEST = 0.2  # typical moves added to the recent ones, so that a flat spell has a finite weight
@@ -182,7 +182,7 @@ def _choose_origins(series: Series) -> np.ndarray:
     length = len(series.values)
     period = series.periods[SLOW]
     # In its first period a profile is the readings themselves, which would teach a false lesson.
-    first = period if period > 1 else min(RUN_IN, length // 8)
+    first = period if period > 1 else min(RUN_IN, length // RUN_IN_PARTS)
     span = length - 1 - first
     index = np.arange(min(ORIGINS, span))
     return length - 2 - (index + (span - len(index)) * (index / len(index)) ** 2).astype(np.int64)

@@ -26,8 +26,8 @@ FARTHEST = 1e9  # typical moves from the last reading, so that squares stay fini
 
 # The rows of `Series.sums`. The first five are profiles: what earlier periods led one to expect at each time.
 SLOW, FAST, LATEST, WEEKLY, SECOND, READINGS, STEP_SIZES = range(7)
-PROFILES = 5
-ROWS = 7
+PROFILES = SECOND + 1
+ROWS = STEP_SIZES + 1
 SLOW_MEMORY = 24  # periods: enough to average the weather out of a daily shape
 FAST_MEMORY = 3  # periods: follows a shape that changes
 WEEKLY_MEMORY = 4  # weeks

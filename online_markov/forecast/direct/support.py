@@ -67,9 +67,13 @@ def _leave_empty_ranges(quantiles: np.ndarray, ordered: np.ndarray) -> np.ndarra
     ends = (highs - above)[empty]
     # Where the outermost value is exact, as on a rounded sensor, the range beyond it is empty too.
     if starts[0] == ordered[0]:
-        starts, ends = np.append(2 * starts[0] - ends[0], starts), np.append(starts[0], ends)
+        lowest = starts[0]
+        starts = np.append(2 * lowest - ends[0], starts)
+        ends = np.append(lowest, ends)
     if ends[-1] == ordered[-1]:
-        starts, ends = np.append(starts, ends[-1]), np.append(ends, 2 * ends[-1] - starts[-1])
+        highest = ends[-1]
+        ends = np.append(ends, 2 * highest - starts[-1])
+        starts = np.append(starts, highest)
     index = np.maximum(starts.searchsorted(quantiles) - 1, 0)
     start = starts[index]
     end = ends[index]

@@ -18,7 +18,7 @@ def record_1_to_2(mark: Any, clock: Any, now: float) -> dict[str, Any]:
     if mark is not None:
         record |= {
             "last_time": mark["last"] if math.isfinite(mark["last"]) else math.nan,
-            "last_print": mark["last_print"],
+            "last_fingerprint": mark["last_print"],
             "closing_count": mark["streak"],
             "closing_digest": mark["digest"],
             "coarse": mark["streak"] > 1,

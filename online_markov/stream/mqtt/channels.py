@@ -1,14 +1,7 @@
 """Which machine and channel a message's field or a topic belongs to."""
 
-import fnmatch
-
-from online_markov.io.base import ReadOptions, fold
+from online_markov.io.base import ReadOptions, fold, matches
 from online_markov.io.header import COUNTER_NAME, TIME_NAME
-
-
-def is_machine(options: ReadOptions) -> bool:
-    """Whether the options ask for machines."""
-    return bool(options.channels or options.exclude)
 
 
 def find_channel(levels: list[str], options: ReadOptions) -> tuple[str, str] | None:
@@ -27,7 +20,7 @@ def find_channel(levels: list[str], options: ReadOptions) -> tuple[str, str] | N
         if (depth := _machine_depth(levels, glob)) is not None:
             channel = "/".join(levels[depth:])
             if any(
-                _matches(channel, out) or _machine_depth(levels, out) is not None for out in options.exclude
+                matches(channel, out) or _machine_depth(levels, out) is not None for out in options.exclude
             ):
                 return None
             return "/".join(levels[:depth]), channel
@@ -41,13 +34,9 @@ def is_named(name: str, options: ReadOptions) -> bool:
 
 def _machine_depth(levels: list[str], glob: str) -> int | None:
     """How many levels name the machine, if a glob fits: all but the last, or one for each of its slashes."""
-    if _matches(levels[-1], glob):
+    if matches(levels[-1], glob):
         return len(levels) - 1
     *machine, channel = ["*" if level in ("+", "#") else level for level in glob.split("/")]
     depth = len(machine)
-    fits = 0 < depth < len(levels) and all(map(_matches, levels, machine))
-    return depth if fits and _matches("/".join(levels[depth:]), channel) else None
-
-
-def _matches(name: str, glob: str) -> bool:
-    return fold(name) == fold(glob) or fnmatch.fnmatchcase(fold(name), fold(glob))
+    fits = 0 < depth < len(levels) and all(map(matches, levels, machine))
+    return depth if fits and matches("/".join(levels[depth:]), channel) else None

@@ -16,7 +16,8 @@ log = logging.getLogger("online_markov")
 _RECEIVE_MAXIMUM = 65_535  # the most that MQTT allows, so that a burst does not overflow the broker's queue
 _SESSION_SECONDS = 30 * 86_400  # how long an MQTT 5 broker is asked to keep messages for an absent watcher
 _KEEPALIVE = 30  # seconds without an answer after which the connection counts as lost
-_FAREWELL_SECONDS = 10.0  # how long we wait for the broker when leaving
+_DISCONNECT_SECONDS = 10.0  # how long we wait for the broker when leaving
+_DISCONNECT_POLL = 0.1  # seconds between looks at that limit
 _HELD_UP_SECONDS = 1.0  # a longer pause between calls means that this process was not listening
 _BUSY = {"Server unavailable", "Server busy", "Quota exceeded", "Connection rate exceeded"}
 _OTHER_VERSION = {"5": "3.1.1", "3.1.1": "5"}
@@ -34,7 +35,7 @@ class Session:
         It should have such a session already.
     old_topics
         Filters that the session may still be subscribed to.
-    pulse
+    ping_interval
         The seconds of quiet after which the broker is asked for a sign of life.
     still_holds
         Says of a topic whether its retained message is true now, as a running flag is, and no old reading.
@@ -45,7 +46,7 @@ class Session:
     durable: bool = False
     resumed: bool = False
     old_topics: tuple[str, ...] = ()
-    pulse: float = _KEEPALIVE
+    ping_interval: float = _KEEPALIVE
     still_holds: Callable[[str], bool] | None = None
 
 
@@ -113,7 +114,7 @@ class Connection:
                 now = time.monotonic()
                 self.listened += now - self._last_heard
                 self._last_heard = now
-            elif time.monotonic() - self._last_heard >= self._session.pulse:
+            elif time.monotonic() - self._last_heard >= self._session.ping_interval:
                 client.ping()
             client.loop_misc()
         elif self._backoff.is_over():
@@ -147,9 +148,9 @@ class Connection:
             # The broker answers in order. Closing with its data unread could discard what we sent.
             client.on_subscribe = lambda *answer: answers.append(answer)
             self._subscribe(client)
-            give_up = time.monotonic() + _FAREWELL_SECONDS
+            give_up = time.monotonic() + _DISCONNECT_SECONDS
             while not answers and client.socket() and time.monotonic() < give_up:
-                client.exchange(0.1)
+                client.exchange(_DISCONNECT_POLL)
         client.disconnect()
         return bool(answers)
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from online_markov.io.base import ReadOptions, fold, show
 from online_markov.io.header import TIME_NAME
-from online_markov.stream.mqtt.channels import is_machine, is_named
+from online_markov.stream.mqtt.channels import is_named
 
 _DEEPEST = 20  # levels of nesting that are looked into
 _INDEX = re.compile(r"\[(\d+)\]")
@@ -60,7 +60,7 @@ def find_layout(paths: tuple[str, ...], options: ReadOptions, value_names: list[
 
     several = len(value_names) > 1
     value = [(path, name if several else "") for name in value_names if (path := find(name))]
-    by_field = is_machine(options) and not options.value and (not value or is_named("value", options))
+    by_field = options.is_machine and not options.value and (not value or is_named("value", options))
     if not value and not by_field:
         raise Unusable(f"for having no field {' or '.join(map(show, value_names))} (see --value)")
     key = require("key", options.key)

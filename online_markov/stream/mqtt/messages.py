@@ -23,7 +23,7 @@ from online_markov.io.times import Times
 from online_markov.io.values import UNREAD_FLAGS, read_labels
 from online_markov.stream.machines import SEPARATOR
 from online_markov.stream.mqtt.broker import Message
-from online_markov.stream.mqtt.channels import find_channel, is_machine
+from online_markov.stream.mqtt.channels import find_channel
 from online_markov.stream.mqtt.fields import (
     Decimal,
     Layout,
@@ -92,7 +92,7 @@ class Messages:
         self.tally = Tally()
         self.skipped: Counter[str] = Counter()
         self.value_names = list(dict.fromkeys(options.value)) or ["value"]
-        self.machines = is_machine(options)
+        self.machines = options.is_machine
         self.settings: Sensors | None = None
         self.flags = Flags(options, {} if flags is None else flags) if options.only_when else None
         self._find_path = functools.lru_cache(_SHAPES_KEPT)(find_path)
@@ -109,6 +109,7 @@ class Messages:
 
     @property
     def sensors(self) -> int:
+        """How many sensors, or machines, are known."""
         return len(self._known)
 
     @property
@@ -169,8 +170,11 @@ class Messages:
         return batch if keep.all() else batch[keep]
 
     def _rows(self, topic: str, payload: bytes, *delivery: float) -> list[tuple]:
-        """For each reading in a message: its key, value and time as text, the time's path, whether its
-        machine is running, and `delivery`."""
+        """A tuple for each reading in a message.
+
+        It has the key, the value and the time as text, the time's path, whether the machine is running, and
+        then `delivery`: the arrival and the packet's number.
+        """
         text = _as_text(payload)
         if self.flags and (owner := self.flags.owner(topic)) is not None:
             self._take_flag(owner, self._flag_in(text))

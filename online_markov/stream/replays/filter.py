@@ -121,7 +121,7 @@ class Replays:
             record = Record.from_note(self._notes.get_note(key), self._notes.get_note(("clock", key)))
             self._records[key] = record
             self._judges[key] = Judge(record, self._redelivery)
-            self._last_learned[key] = record.last_time, record.last_print
+            self._last_learned[key] = record.last_time, record.last_fingerprint
             self._covered_until[key] = stretches.end(record.stretches)
         return self._judges[key]
 
@@ -132,16 +132,16 @@ class Replays:
     def _remember(self, batch: Batch, rows: Rows, learned: np.ndarray) -> None:
         dated = is_date(rows.times)
         self._seen.add(
-            rows.prints[dated], learned[dated], None if batch.packets is None else batch.packets[dated]
+            rows.fingerprints[dated], learned[dated], None if batch.packets is None else batch.packets[dated]
         )
         keys = batch.keys[learned]
         times = rows.times[learned]
-        prints = rows.prints[learned]
+        fingerprints = rows.fingerprints[learned]
         if self._redelivery:
-            readings = zip(times.tolist(), prints.tolist(), strict=True)
+            readings = zip(times.tolist(), fingerprints.tolist(), strict=True)
             self._last_learned.update(zip(keys, readings, strict=True))
         if len(keys):
-            self._waiting.append((keys, times, prints))
+            self._waiting.append((keys, times, fingerprints))
             self._waiting_count += len(keys)
         if self._waiting_count >= _MOST_WAITING:
             self._update_records()
@@ -149,9 +149,11 @@ class Replays:
     def _update_records(self) -> None:
         if not self._waiting:
             return
-        keys, times, prints = map(np.concatenate, zip(*self._waiting, strict=True))
+        keys, times, fingerprints = map(np.concatenate, zip(*self._waiting, strict=True))
         for key, its in group(keys, len(keys)):
-            record = self._records[key] = self._records[key].after(times[its], prints[its], self._waiting_era)
+            record = self._records[key] = self._records[key].after(
+                times[its], fingerprints[its], self._waiting_era
+            )
             self._unsaved.add(key)
             if self._redelivery:
                 self._judges[key].record = record

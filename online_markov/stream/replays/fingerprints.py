@@ -21,6 +21,7 @@ PAGE_SIZE = 2**12
 PAGES = 2**9
 # 2**64 over the golden ratio, the usual multiplier of Fibonacci hashing.
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_HASHES_KEPT = 2**17  # of keys and labels; more than the most sensors in a run, by default
 
 
 class Notes(Protocol):
@@ -33,7 +34,7 @@ class Notes(Protocol):
     def set_note(self, key: Any, note: Any) -> None: ...
 
 
-def fingerprints(batch: Batch) -> np.ndarray:
+def fingerprint_rows(batch: Batch) -> np.ndarray:
     """64 bits for each row, of one value or several. Sorting brings together those of one key and time."""
     stamps = mix(_hashes(batch.keys) ^ _bits(np.rint(batch.times * 1e6)))
     return stamps & ~VALUE_BITS | mix(stamps ^ value_bits(batch)) & VALUE_BITS
@@ -51,10 +52,10 @@ def value_bits(batch: Batch) -> np.ndarray:
     return functools.reduce(lambda bits, column: mix(bits) ^ column, others, first)
 
 
-def digests(prints: np.ndarray, count: int = 0, digest: int = 0) -> np.ndarray:
-    """The digest of a sequence after each of `prints`, which follow `count` others that had `digest`."""
-    places = np.arange(count + 1, count + len(prints) + 1, dtype=np.uint64)
-    return mix(prints + places).cumsum() + np.uint64(digest)
+def digests(fingerprints: np.ndarray, count: int = 0, digest: int = 0) -> np.ndarray:
+    """The running digest after each fingerprint. `count` others came before, with the digest `digest`."""
+    places = np.arange(count + 1, count + len(fingerprints) + 1, dtype=np.uint64)
+    return mix(fingerprints + places).cumsum() + np.uint64(digest)
 
 
 def mix(bits: np.ndarray) -> np.ndarray:
@@ -64,14 +65,16 @@ def mix(bits: np.ndarray) -> np.ndarray:
     return bits ^ bits >> np.uint64(32)
 
 
-def count_in(known: np.ndarray, prints: np.ndarray) -> np.ndarray:
+def count_in(known: np.ndarray, fingerprints: np.ndarray) -> np.ndarray:
     """How often each fingerprint occurs in the sorted array `known`."""
-    return known.searchsorted(prints, "right") - known.searchsorted(prints)
+    return known.searchsorted(fingerprints, "right") - known.searchsorted(fingerprints)
 
 
-def count_times_in(known: np.ndarray, prints: np.ndarray) -> np.ndarray:
+def count_times_in(known: np.ndarray, fingerprints: np.ndarray) -> np.ndarray:
     """How often the sorted array `known` has each fingerprint's key and time, with any value."""
-    return known.searchsorted(prints | VALUE_BITS, "right") - known.searchsorted(prints & ~VALUE_BITS)
+    return known.searchsorted(fingerprints | VALUE_BITS, "right") - known.searchsorted(
+        fingerprints & ~VALUE_BITS
+    )
 
 
 def _bits(numbers: np.ndarray) -> np.ndarray:
@@ -86,7 +89,7 @@ def _hashes(texts: np.ndarray) -> np.ndarray:
     return np.fromiter(map(distinct.__getitem__, cells), np.int64, len(cells)).view(np.uint64)
 
 
-@functools.lru_cache(2**17)
+@functools.lru_cache(_HASHES_KEPT)
 def _hash(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), signed=True)
 
@@ -119,16 +122,16 @@ class Ring:
         pages = map(self._page, range(max(end - self._pages, 0), end))
         return np.concatenate([np.empty(0, FINGERPRINT), *pages])
 
-    def add(self, prints: np.ndarray) -> None:
+    def add(self, fingerprints: np.ndarray) -> None:
         """Add fingerprints, each page of which replaces the oldest."""
-        if not len(prints):
+        if not len(fingerprints):
             return
         first, filled = divmod(self.count, self._page_size)
-        waiting = np.concatenate([self._page(first), prints]) if filled else prints
+        waiting = np.concatenate([self._page(first), fingerprints]) if filled else fingerprints
         for number, start in enumerate(range(0, len(waiting), self._page_size), first):
             page = waiting[start : start + self._page_size].astype(FINGERPRINT)
             self._notes.set_note((self._name, number % self._pages), page.tobytes())
-        self.count += len(prints)
+        self.count += len(fingerprints)
         self._notes.notes[self._name] = self.count
 
     def _page(self, number: int) -> np.ndarray:

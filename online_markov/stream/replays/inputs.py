@@ -16,7 +16,7 @@ import numpy as np
 
 from online_markov.fleet.keys import group
 from online_markov.io.batch import Batch
-from online_markov.stream.replays.fingerprints import digests, fingerprints, value_bits
+from online_markov.stream.replays.fingerprints import digests, fingerprint_rows, value_bits
 
 # Rows that hardly change can come again by chance, as a stuck sensor's do. A repeat needs this many changes.
 FEWEST_CHANGES = 8
@@ -92,11 +92,11 @@ class RepeatedInputs:
     def take(self, batch: Batch) -> Iterator[tuple[Batch, np.ndarray]]:
         """The batches that can now be passed on, each with a mask of its repeated rows."""
         if len(batch):
-            prints = fingerprints(batch)
+            fingerprints = fingerprint_rows(batch)
             # A new date is as much a change as a new value.
-            values = np.where(is_date(batch.times), prints, value_bits(batch))
+            values = np.where(is_date(batch.times), fingerprints, value_bits(batch))
             for key, rows in group(batch.keys, len(batch)):
-                self._compare(key, prints[rows], values[rows])
+                self._compare(key, fingerprints[rows], values[rows])
         if self._undecided and self._keeps_pace(len(batch)):
             self._hold(batch)
         else:
@@ -123,13 +123,13 @@ class RepeatedInputs:
             self._held.close()
         self._held = None
 
-    def _compare(self, key: str, prints: np.ndarray, values: np.ndarray) -> None:
+    def _compare(self, key: str, fingerprints: np.ndarray, values: np.ndarray) -> None:
         if key not in self._sensors:
             self._sensors[key] = _Progress(Input(self._run), list(self._earlier(key)))
         sensor = self._sensors[key]
         _, start, digest, early = sensor.read
-        running = digests(prints, start, digest)
-        length = start + len(prints)
+        running = digests(fingerprints, start, digest)
+        length = start + len(fingerprints)
         while (size := 2 ** len(early)) <= length:
             early += (int(running[size - start - 1]),)
         sensor.read = Input(self._run, length, int(running[-1]), early)
@@ -139,7 +139,8 @@ class RepeatedInputs:
         changes = sensor.changes + np.append(first_changed, values[1:] != values[:-1]).cumsum()
         sensor.changes = int(changes[-1])
         sensor.last_value = int(values[-1])
-        candidates, sensor.candidates = sensor.candidates, []
+        candidates = sensor.candidates
+        sensor.candidates = []
         for other in candidates:
             last_row = other.length - start - 1
             if other.length > length and other.early_digests[: len(early)] == early:

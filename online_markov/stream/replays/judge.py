@@ -23,7 +23,7 @@ class Position(NamedTuple):
 
     previous_time: float
     last_time: float
-    last_print: int
+    last_fingerprint: int
 
 
 class Judge:
@@ -50,10 +50,14 @@ class Judge:
 
     def replays(self, rows: Rows, position: Position, era: int) -> np.ndarray:
         """A mask of the replays among the sensor's next rows, when the ring is in `era`."""
-        if self.record.last_print == 0 and not self._redelivery:
+        if self.record.last_fingerprint == 0 and not self._redelivery:
             return np.zeros(len(rows.times), bool)  # no dates yet, or it was deleted and starts again
         dated = is_date(rows.times)
-        if self._redelivery and not self.record.coarse and (rows.prints == position.last_print).all():
+        if (
+            self._redelivery
+            and not self.record.coarse
+            and (rows.fingerprints == position.last_fingerprint).all()
+        ):
             return dated  # a short cut for gateways, which send a sensor's last reading again and again
         steps = np.diff(rows.times, prepend=position.previous_time)
         if self._redelivery and (dated & (steps == 0) & ~rows.match).any():
@@ -76,7 +80,7 @@ class Judge:
         """
         # Unless its clock is coarse, a broker's sensor that repeats a time has gone back to send it again.
         goes_back = steps <= 0 if self._redelivery and not self.record.coarse else steps < 0
-        caught_up = rows.match & (rows.prints == position.last_print)
+        caught_up = rows.match & (rows.fingerprints == position.last_fingerprint)
         part = np.cumsum(goes_back | np.append(False, caught_up[:-1]))
 
         # A value that stays put says nothing new, nor does a match with one of several values for a time.
@@ -108,7 +112,7 @@ class Judge:
         )
         opening = np.logical_and.accumulate(rows.times == position.last_time) & self._in_last_tick
         self._in_last_tick = bool(opening[-1])
-        tick = rows.prints[opening][: self.record.closing_count]
+        tick = rows.fingerprints[opening][: self.record.closing_count]
         changes = np.count_nonzero(tick[1:] != tick[:-1])
         if changes >= FEWEST_CHANGES and int(digests(tick)[-1]) == self.record.closing_digest:
             opening[: len(tick)] = False
@@ -119,8 +123,8 @@ class Judge:
         if rows.time_seen.all():
             return ~rows.time_seen
         sample = np.sort(self.record.sample)
-        match = count_in(sample, rows.prints) > 0
-        clash = (count_times_in(sample, rows.prints) > 0) & ~match & ~rows.time_seen
+        match = count_in(sample, rows.fingerprints) > 0
+        clash = (count_times_in(sample, rows.fingerprints) > 0) & ~match & ~rows.time_seen
         self._sample_matches += int(np.count_nonzero(match))
         self._sample_clashes += int(np.count_nonzero(clash))
         if self._sample_matches < _ODDS * self._sample_clashes:
@@ -136,7 +140,7 @@ def _repeats_version_1(rows: Rows, record: Record) -> np.ndarray:
     Version 1 recorded a log with times but no dates by its fingerprints alone, and not as an input.
     """
     leading = np.logical_and.accumulate(rows.match)
-    ends = np.flatnonzero(leading & (rows.prints == record.last_print))
+    ends = np.flatnonzero(leading & (rows.fingerprints == record.last_fingerprint))
     if len(ends):
         leading[ends[-1] + 1 :] = False
     return leading & (len(ends) > 0 or leading[-1])

@@ -30,7 +30,7 @@ class Record:
 
     Attributes
     ----------
-    last_time, last_print
+    last_time, last_fingerprint
         The time and fingerprint of the last reading. After a step back, it is not the latest.
     closing_count, closing_digest
         The number and digest of the last readings that all have `last_time`.
@@ -45,7 +45,7 @@ class Record:
     """
 
     last_time: float = math.nan
-    last_print: int = 0
+    last_fingerprint: int = 0
     closing_count: int = 0
     closing_digest: int = 0
     coarse: bool = False
@@ -53,26 +53,26 @@ class Record:
     sample: np.ndarray = dataclasses.field(default_factory=lambda: np.empty(0, FINGERPRINT))
     inputs: tuple[Input, ...] = ()
 
-    def after(self, times: np.ndarray, prints: np.ndarray, era: int) -> Self:
+    def after(self, times: np.ndarray, fingerprints: np.ndarray, era: int) -> Self:
         """The record once these readings have been learned, in the ring's era `era`."""
         dated = is_date(times)
         if not dated.any():
             return dataclasses.replace(self, last_time=math.nan)
         times = times[dated]
-        prints = prints[dated]
+        fingerprints = fingerprints[dated]
         tied = times == np.append(self.last_time, times[:-1])
         still_coarse = self.coarse and len(times) < _READINGS_TO_CLEAR
         if tied.all():
             closing_count = self.closing_count + len(times)
-            closing = digests(prints, self.closing_count, self.closing_digest)
+            closing = digests(fingerprints, self.closing_count, self.closing_digest)
         else:
-            closing = digests(prints[np.flatnonzero(~tied)[-1] :])
+            closing = digests(fingerprints[np.flatnonzero(~tied)[-1] :])
             closing_count = len(closing)
-        sample = np.append(self.sample, prints)
+        sample = np.append(self.sample, fingerprints)
         return dataclasses.replace(
             self,
             last_time=float(times[-1]),
-            last_print=int(prints[-1]),
+            last_fingerprint=int(fingerprints[-1]),
             closing_count=closing_count,
             closing_digest=int(closing[-1]),
             coarse=bool(still_coarse or np.count_nonzero(tied) > _COARSE_SHARE * len(times)),

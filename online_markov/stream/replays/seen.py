@@ -10,7 +10,7 @@ from online_markov.stream.replays.fingerprints import (
     Ring,
     count_in,
     count_times_in,
-    fingerprints,
+    fingerprint_rows,
     mix,
     value_bits,
 )
@@ -25,7 +25,7 @@ class Rows:
 
     Attributes
     ----------
-    times, values, prints
+    times, values, fingerprints
         Each row's time, the bits of its values, and its fingerprint.
     match
         Its key, time and value were seen.
@@ -40,7 +40,7 @@ class Rows:
 
     times: np.ndarray
     values: np.ndarray
-    prints: np.ndarray
+    fingerprints: np.ndarray
     match: np.ndarray
     time_seen: np.ndarray
     rivals: np.ndarray
@@ -69,9 +69,9 @@ class Seen:
 
     def look_up(self, batch: Batch) -> Rows:
         """What is known of the next rows."""
-        prints = fingerprints(batch)
-        order = np.argsort(prints, kind="stable")  # sorted needles are found several times faster
-        ordered = prints[order]
+        fingerprints = fingerprint_rows(batch)
+        order = np.argsort(fingerprints, kind="stable")  # sorted needles are found several times faster
+        ordered = fingerprints[order]
         match, time_seen = np.zeros((2, len(batch)), bool)
         rivals = np.zeros(len(batch), int)
         at_time = count_times_in(self._known, ordered) + count_times_in(self._recent, ordered)
@@ -84,18 +84,18 @@ class Seen:
             rivals[order] = at_time - copies
         if (disputed := rivals > 0).any():
             its = batch[disputed]
-            blanks = fingerprints(dataclasses.replace(its, values=its.values * np.nan, labels=None))
+            blanks = fingerprint_rows(dataclasses.replace(its, values=its.values * np.nan, labels=None))
             rivals[disputed] = np.where(
-                blanks == prints[disputed], 0, rivals[disputed] - self._copies(blanks)
+                blanks == fingerprints[disputed], 0, rivals[disputed] - self._copies(blanks)
             )
-        resent = self._resent(prints, batch.packets) if match.any() else np.zeros(len(batch), bool)
-        return Rows(batch.times, value_bits(batch), prints, match, time_seen, rivals, resent)
+        resent = self._resent(fingerprints, batch.packets) if match.any() else np.zeros(len(batch), bool)
+        return Rows(batch.times, value_bits(batch), fingerprints, match, time_seen, rivals, resent)
 
-    def add(self, prints: np.ndarray, learned: np.ndarray, packets: np.ndarray | None) -> None:
+    def add(self, fingerprints: np.ndarray, learned: np.ndarray, packets: np.ndarray | None) -> None:
         """Keep the fingerprints in the mask `learned`, and the packet number of every delivery."""
-        new = prints[learned]
+        new = fingerprints[learned]
         if packets is not None:
-            new = np.append(new, _deliveries(prints, packets))
+            new = np.append(new, _deliveries(fingerprints, packets))
         self._ring.add(new)
         if not self._redelivery:
             return
@@ -106,8 +106,8 @@ class Seen:
             self._known = np.sort(self._ring.read())
             self._recent = self._recent[:0]
 
-    def _copies(self, prints: np.ndarray) -> np.ndarray:
-        return count_in(self._known, prints) + count_in(self._recent, prints)
+    def _copies(self, fingerprints: np.ndarray) -> np.ndarray:
+        return count_in(self._known, fingerprints) + count_in(self._recent, fingerprints)
 
     def _match(self, ordered: np.ndarray, copies: np.ndarray) -> np.ndarray:
         earlier_in_batch = np.arange(len(ordered)) - ordered.searchsorted(ordered)
@@ -120,15 +120,15 @@ class Seen:
         np.add.at(self._used, places, 1)
         return match
 
-    def _resent(self, prints: np.ndarray, packets: np.ndarray | None) -> np.ndarray:
+    def _resent(self, fingerprints: np.ndarray, packets: np.ndarray | None) -> np.ndarray:
         if packets is None:
-            return np.zeros(len(prints), bool)
-        deliveries = _deliveries(prints, packets)
-        again_in_batch = np.ones(len(prints), bool)
+            return np.zeros(len(fingerprints), bool)
+        deliveries = _deliveries(fingerprints, packets)
+        again_in_batch = np.ones(len(fingerprints), bool)
         again_in_batch[np.unique(deliveries, return_index=True)[1]] = False
         return again_in_batch | (self._copies(deliveries) > 0)
 
 
-def _deliveries(prints: np.ndarray, packets: np.ndarray) -> np.ndarray:
+def _deliveries(fingerprints: np.ndarray, packets: np.ndarray) -> np.ndarray:
     """Fingerprints of readings together with the numbers of the packets that brought them."""
-    return mix(prints ^ packets.astype(np.uint64))
+    return mix(fingerprints ^ packets.astype(np.uint64))

@@ -1,4 +1,7 @@
-"""The stretches of time that a sensor's readings have covered, which outlast their fingerprints."""
+"""The stretches of time that a sensor's readings have covered, which outlast their fingerprints.
+
+An era is the time in which half of the ring of fingerprints fills. See `Ring.era`.
+"""
 
 import numpy as np
 
@@ -17,7 +20,8 @@ _EXACT_SHARE = 0.75
 _SPARSEST_GRID = 4
 # A steady clock's step may be this many times its median before a reading must be missing.
 _JITTER = 1.5
-# At an irregular pace, a gap is this many times the 90% quantile: 1 step in 1,000 of a Poisson process.
+# At an irregular pace, a gap is _IRREGULAR_GAP times this quantile: 1 step in 1,000 of a Poisson process.
+_HIGH_QUANTILE = 0.9
 _IRREGULAR_GAP = 3.0
 
 
@@ -63,7 +67,7 @@ def _microseconds(times: np.ndarray) -> np.ndarray:
 
 def _pace(steps: np.ndarray) -> tuple[float, bool]:
     """The longest step that is no gap, and whether the clock keeps to exactly that step."""
-    median, high = np.sort(steps)[[len(steps) // 2, int(0.9 * (len(steps) - 1))]]
+    median, high = np.sort(steps)[[len(steps) // 2, int(_HIGH_QUANTILE * (len(steps) - 1))]]
     if np.count_nonzero(steps == median) >= _EXACT_SHARE * len(steps):
         return median, True
     grid = np.gcd.reduce(steps.astype(np.int64))
@@ -74,7 +78,8 @@ def _pace(steps: np.ndarray) -> tuple[float, bool]:
 
 def _join(stretches: np.ndarray) -> np.ndarray:
     """Merge neighbours of one era and pace that have no gap between them."""
-    left, right = stretches[:-1], stretches[1:]
+    left = stretches[:-1]
+    right = stretches[1:]
     gap = right["first"] - left["last"]
     same_grid = (left["step"] == right["step"]) & ((gap == left["step"]) | (gap == 0))
     close = (gap >= 0) & (gap <= np.minimum(left["step"], right["step"]))

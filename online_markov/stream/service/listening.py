@@ -76,7 +76,7 @@ class LiveTracker(Tracker):
                     activity.heard = self.clock
                 self.touch(key)
 
-    def obey(self, command: commands.Command, now: float) -> None:
+    def execute(self, command: commands.Command, now: float) -> None:
         """Carry out an operator's command. Raises `InputError` if that cannot be done."""
         commands.apply(command, self, now)
         if command.action != "feedback":

@@ -48,7 +48,7 @@ class Service:
 
     Parameters
     ----------
-    pulse
+    ping_interval
         The journal's clock runs by the broker's answers, so one is asked for after this many quiet seconds.
 
     Attributes
@@ -57,7 +57,7 @@ class Service:
         By receiver: "publish" or "webhook".
     """
 
-    def __init__(self, fleet: Fleet, links: Links, pulse: float) -> None:
+    def __init__(self, fleet: Fleet, links: Links, ping_interval: float) -> None:
         self.database = Database(fleet.store)
         self._fleet = fleet
         self._links = links
@@ -67,7 +67,7 @@ class Service:
         self.queues = self._open_queues()
         publisher = Publisher(self.queues["publish"], Topics(links.publish)) if links.publish else None
         clock = max(self._journal.last_clock(), int(fleet.notes.get(CLOCK, 0)))
-        self.receiver = Receiver(links.broker, self._session(pulse), self._journal, clock, publisher)
+        self.receiver = Receiver(links.broker, self._session(ping_interval), self._journal, clock, publisher)
         self._workers: list[Worker] = [self.receiver]
         if links.webhook:
             self._workers.append(Webhook(self.queues["webhook"], links.webhook))
@@ -189,20 +189,22 @@ class Service:
                 log.warning("%s undelivered are kept until --%s is given again", f"{queue.waiting:,}", name)
         return {name: queue for name, queue in queues.items() if asked[name]}
 
-    def _session(self, pulse: float) -> Session:
+    def _session(self, ping_interval: float) -> Session:
         """The broker's session for this store. Its name is saved before it is first used."""
         notes = self._fleet.notes
         topic = self._links.topic
         saved_id = notes.get("mqtt client")
         client_id = self._links.client_id or saved_id or "markov" + secrets.token_hex(8)  # at most 23 letters
         if self._fleet.store is None:
-            return Session(topic, client_id, pulse=pulse, still_holds=self._links.is_flag)
+            return Session(topic, client_id, ping_interval=ping_interval, still_holds=self._links.is_flag)
         if saved_id not in (None, client_id):
             log.warning("the client id was %s: what the broker kept for that one is not read", saved_id)
         old_topics = tuple(old for old in notes.get("mqtt topics", ()) if old != topic)
         notes |= {"mqtt client": client_id, "mqtt topics": [*old_topics, topic]}
         self._save()
-        return Session(topic, client_id, True, saved_id == client_id, old_topics, pulse, self._links.is_flag)
+        return Session(
+            topic, client_id, True, saved_id == client_id, old_topics, ping_interval, self._links.is_flag
+        )
 
     def _save(self) -> None:
         if self._fleet.store is not None:

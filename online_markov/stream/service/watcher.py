@@ -101,7 +101,7 @@ class Watcher:
             if entry.command or entry.clock != self.tracker.clock:
                 self._score(waiting)
                 waiting = []
-                take = self._obey if entry.command else self._tick
+                take = self._execute if entry.command else self._tick
                 take(entry)
             else:
                 waiting.append(entry)
@@ -174,17 +174,17 @@ class Watcher:
         self.tracker.now = entry.time
         self._finish_rows(flush=False)
         if ended := self.tracker.ended_mutes():
-            self.tracker.obey(commands.Command("unmute", ended), entry.time)
+            self.tracker.execute(commands.Command("unmute", ended), entry.time)
         self._read(entry.messages)
         if silent := self.tracker.newly_silent(last_clock):
             self._write_silences(silent, entry.time)
         self._reach(entry.position)
 
-    def _obey(self, entry: Entry) -> None:
+    def _execute(self, entry: Entry) -> None:
         command = commands.Command(*entry.command)
         self._finish_rows(flush=True)  # a command applies only to what comes after it
         try:
-            self.tracker.obey(command, entry.time)
+            self.tracker.execute(command, entry.time)
             reply = ""
         except InputError as error:
             reply = str(error)
