@@ -60,11 +60,11 @@ def as_time(t: Any) -> float:
     """Epoch seconds, or NaN for no time. A time without a zone is read as UTC on every machine."""
     if t is None:
         return math.nan
+    if hasattr(t, "to_datetime64"):  # pandas' own arithmetic is far slower
+        t = t.to_datetime64()
     if isinstance(t, np.datetime64):
         return float(_from_datetime64(t))
     if isinstance(t, dt.date):
-        if is_blank(t):
-            return math.nan
         if not isinstance(t, dt.datetime):
             t = dt.datetime.combine(t, dt.time())
         return (

@@ -63,31 +63,36 @@ class Core:
         self.readings = aligned_zeros(count, channel.READING)
         self.has_deadline = math.isfinite(self.detector["muted_until"][0])
         self._work = machine.new_work(count)
-        self._handle: np.ndarray | None = None
+        for name in ("handle", "handle_bytes"):
+            vars(self).pop(name, None)
 
+    @functools.cached_property
     def handle(self) -> np.ndarray:
         """Where the step finds the arrays, as one HANDLE."""
-        if self._handle is None:
-            self._arrays = (  # held, so that no address can outlive its array
-                self.detector, self.workspace, self.channels, self.readings, self.labels, self.lessons,
-                self.inverse, self._work,
-            )  # fmt: skip
-            sizes = (len(self.channels), len(self.labels), len(self.lessons), len(self.inverse))
-            addresses = [array.ctypes.data for array in self._arrays]
-            self._handle = np.array([(*addresses, *sizes, *self._work.shape)], step.HANDLE)
-        return self._handle
+        self._arrays = (  # held, so that no address can outlive its array
+            self.detector, self.workspace, self.channels, self.readings, self.labels, self.lessons,
+            self.inverse, self._work,
+        )  # fmt: skip
+        addresses = [array.ctypes.data for array in self._arrays]
+        sizes = (len(self.channels), len(self.labels), len(self.lessons), len(self.inverse))
+        return np.array([(*addresses, *sizes, *self._work.shape)], step.HANDLE)
+
+    @functools.cached_property
+    def handle_bytes(self) -> bytes:
+        """The same as bytes, which join far faster than records."""
+        return self.handle.tobytes()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A copy must not run on the arrays of its original."""
         vars(self).update(state)
         self.refresh()
 
-    def run_one(self, mode: int, band: bool) -> Explanation | None:
-        """Put `row` and `time` through the step, into `out`. An alarm gives its explanation."""
+    def run_one(self, mode: int, band: bool, explaining: bool) -> Explanation | None:
+        """Put `row` and `time` through the step, into `out`. An alarm can give its explanation."""
         if self.has_deadline:
             self.check_deadline(self.time[0, 0])
-        if _run.call(self.handle(), _ONE, _weights, self.row, self.time, _FIRST_ROW, self.out, 0, mode, band):
-            return self.attend(self.out[0])
+        if _run.call(self.handle, _ONE, _weights, self.row, self.time, _FIRST_ROW, self.out, 0, mode, band):
+            return self.attend(self.out[0], explaining)
         return None
 
     def add_channels(self, names: Iterable[Hashable]) -> bool:
@@ -139,16 +144,19 @@ class Core:
 
     def mute(self, until: float) -> None:
         """Start a planned stop, which ends any incident."""
-        self.detector["muted_until"] = until
+        self._mute_until(until)
         self.detector["log"]["event"]["active"] = False
-        self.refresh()
 
     def unmute(self) -> None:
         """End a planned stop, if one is under way."""
         if self.detector["muted_until"][0] > -math.inf:
-            self.detector["muted_until"] = -math.inf
+            self._mute_until(-math.inf)
             restart.begin(self.detector[0].restart)
-            self.refresh()
+
+    def _mute_until(self, until: float) -> None:
+        self.detector["muted_until"] = until
+        self.has_deadline = math.isfinite(until)
+        self.workspace["assessed"] = False
 
     def teach(self, lesson: np.ndarray) -> None:
         """Add a lesson. It replaces an earlier one on the same incident."""
@@ -158,10 +166,10 @@ class Core:
         self.lessons = joined(others, lesson)
         self.refresh()
 
-    def attend(self, verdict: np.record) -> Explanation | None:
+    def attend(self, verdict: np.record, explaining: bool) -> Explanation | None:
         """Do what the step stopped for."""
         explanation = None
-        if verdict["alarm"]:
+        if explaining and verdict["alarm"]:
             explanation = explain(verdict, self.channels, self.readings, self.inverse, self.ordered)
         for index in np.flatnonzero(self.channels["misjudged"]).tolist():
             was_counter = self.channels["meter"]["kind"][index] == kinds.COUNTER
@@ -172,9 +180,7 @@ class Core:
     def check_deadline(self, t: float) -> None:
         """Readings without times could never reach the end of a stop, so they go by the computer's clock."""
         if math.isnan(t) and time.time() >= self.detector["muted_until"][0]:
-            self.detector["muted_until"] = -math.inf
-            self.has_deadline = False
-            restart.begin(self.detector[0].restart)
+            self.unmute()
 
     def _start_afresh(self, index: int, kind: int) -> None:
         fresh = joined(_new_channel(self.period))
@@ -222,14 +228,14 @@ def run(
     for core, own in zip(cores, rows, strict=True):
         if core.has_deadline and len(own):
             core.check_deadline(times[0, own[0]])
-    handles = np.frombuffer(bytearray().join([core.handle().tobytes() for core in cores]), step.HANDLE)
+    handles = np.frombuffer(bytearray().join([core.handle_bytes for core in cores]), step.HANDLE)
     ends = np.array(list(itertools.accumulate(map(len, rows))), np.int64)
     all_rows = np.concatenate(rows, dtype=np.int64)
     explanations = {}
     place = 0
     while place := _run.call(handles, ends, _weights, table, times, all_rows, out, place, mode, band):
         row = int(all_rows[place - 1])
-        if explanation := cores[ends.searchsorted(place)].attend(out[row]):
+        if explanation := cores[ends.searchsorted(place)].attend(out[row], True):
             explanations[row] = explanation
     return explanations
 

@@ -105,21 +105,33 @@ class MarkovDetector(base.AnomalyDetector, Saved):
         -------
         float
         """
-        intake.run_one(self._core, self._settings, x, t, step.SCORE, False)
+        intake.run_one(self._core, self._settings, x, t, step.SCORE)
         return self._core.out.item()[0]
 
-    def judge_one(self, x: Any, t: Any = None, band: bool = False) -> Verdict:
-        """The whole verdict that `update` would give, for the same parameters. The model does not change."""
-        explanation = intake.run_one(self._core, self._settings, x, t, step.JUDGE, bool(band))
+    def judge_one(self, x: Any, t: Any = None, band: bool = False, explain: bool = True) -> Verdict:
+        """The whole verdict that `update` would give. The model does not change.
+
+        Parameters
+        ----------
+        x, t, band
+            As for `update`.
+        explain
+            With False, an alarm has no `contributions` or `related`, which take most of its time.
+
+        Returns
+        -------
+        Verdict
+        """
+        explanation = intake.run_one(self._core, self._settings, x, t, step.JUDGE, bool(band), explain)
         return as_verdict(self._core.out.item(), self._core.ordered, explanation)
 
     def learn_one(self, x: Any, t: Any = None) -> None:
         """`update`, with no result. Straight after `score_one`, it does not judge the reading again."""
-        intake.run_one(self._core, self._settings, x, t, step.ADVANCE if self.frozen else step.LEARN, False)
+        intake.run_one(self._core, self._settings, x, t, step.ADVANCE if self.frozen else step.LEARN)
 
     def advance_one(self, x: Any, t: Any = None) -> None:
         """Move the context and any incident on past a reading, given as to `update`, without learning it."""
-        intake.run_one(self._core, self._settings, x, t, step.ADVANCE, False)
+        intake.run_one(self._core, self._settings, x, t, step.ADVANCE)
 
     def update(self, x: Any, t: Any = None, band: bool = False) -> Verdict:
         """Judge a reading, then learn it.
@@ -138,7 +150,7 @@ class MarkovDetector(base.AnomalyDetector, Saved):
         Verdict
         """
         explanation = intake.run_one(
-            self._core, self._settings, x, t, step.ADVANCE if self.frozen else step.LEARN, bool(band)
+            self._core, self._settings, x, t, step.ADVANCE if self.frozen else step.LEARN, bool(band), True
         )
         return as_verdict(self._core.out.item(), self._core.ordered, explanation)
 
@@ -292,7 +304,8 @@ class MarkovDetector(base.AnomalyDetector, Saved):
     @property
     def threshold(self) -> float:
         """The p-value at or below which a reading is odd: the false-alarm rate per reading."""
-        return self._settings.false_alarm_rate[0] or float(step.alarm_rate(self._core.detector[0]))
+        rate, rate_per_second = self._settings.false_alarm_rate
+        return rate or step.alarm_rate(rate, rate_per_second, self._core.detector["clock"]["pace"].item())
 
     def plot(self) -> Any:
         """A Plotly figure of `incidents`; for readings, see `Verdicts.plot`. Needs the extra `plot`."""

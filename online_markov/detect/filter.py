@@ -69,27 +69,23 @@ class AlarmFilter(base.AnomalyFilter, Saved):
         if isinstance(x, dict) and x is given and x == contents:
             return score
         *transformers, detector = self._parts
-        for transformer in transformers:
-            x = transformer.transform_one(x)
-        return self._score(detector.judge_one(x, t))
+        verdict = detector.judge_one(_transform(transformers, x), t, explain=False)
+        return _score(verdict, detector)
 
     def learn_one(self, x: Any, t: Any = None, **kwargs: Any) -> None:
         """Show the detector a reading `x` at the time `t`, and keep its `verdict`."""
         *transformers, detector = self._parts
-        is_withheld = self.protect_anomaly_detector and self.classify(
-            self.score_one(dict(x) if isinstance(x, dict) else x, t)
-        )
-        reading = x
-        for transformer in transformers:
-            if not is_withheld and hasattr(transformer, "learn_one"):  # some transformers learn nothing
-                transformer.learn_one(reading)
-            reading = transformer.transform_one(reading)
+        is_withheld = False
+        if self.protect_anomaly_detector:
+            reading = _transform(transformers, x)
+            verdict = detector.judge_one(reading, t)
+            is_withheld = self.classify(_score(verdict, detector))
         if is_withheld:
-            self.verdict = detector.judge_one(reading, t)
             detector.advance_one(reading, t)
         else:
-            self.verdict = detector.update(reading, t)
-        self._learned = x, dict(x) if isinstance(x, dict) else None, self._score(self.verdict)
+            verdict = detector.update(_transform(transformers, x, learning=True), t)
+        self.verdict = verdict
+        self._learned = x, dict(x) if isinstance(x, dict) else None, _score(verdict, detector)
 
     def __reduce__(self) -> tuple[Any, ...]:
         if len(self._parts) == 1:
@@ -101,14 +97,6 @@ class AlarmFilter(base.AnomalyFilter, Saved):
         """Any transformers, then the detector."""
         model = self.anomaly_detector
         return list(model.steps.values()) if isinstance(model, compose.Pipeline) else [model]
-
-    def _score(self, verdict: Verdict) -> float:
-        score = (
-            0.0 if verdict.p_value == 1 else math.log(verdict.p_value) / math.log(self._parts[-1].threshold)
-        )
-        if verdict.alarm or verdict.reason == "beyond limit":
-            return max(score, 1.0)
-        return score if verdict.incident else min(score, _BELOW_FLAG)
 
     def _state(self) -> State:
         if len(self._parts) > 1:
@@ -128,3 +116,19 @@ class AlarmFilter(base.AnomalyFilter, Saved):
         model = cls(detector, state["protect"])
         model.verdict = None if state["verdict"] is None else Verdict(**state["verdict"])
         return model
+
+
+def _transform(transformers: list[Any], x: Any, learning: bool = False) -> Any:
+    """A reading as the detector gets it."""
+    for transformer in transformers:
+        if learning and hasattr(transformer, "learn_one"):  # some transformers learn nothing
+            transformer.learn_one(x)
+        x = transformer.transform_one(x)
+    return x
+
+
+def _score(verdict: Verdict, detector: MarkovDetector) -> float:
+    score = 0.0 if verdict.p_value == 1 else math.log(verdict.p_value) / math.log(detector.threshold)
+    if verdict.alarm or verdict.reason == "beyond limit":
+        return max(score, 1.0)
+    return score if verdict.incident else min(score, _BELOW_FLAG)

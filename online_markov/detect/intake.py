@@ -16,7 +16,9 @@ from online_markov.detect.values import as_value, as_values, code_of, column_nam
 from online_markov.detect.verdict import UNJUDGED, Explanation
 
 
-def run_one(core: Core, settings: Settings, x: Any, t: Any, mode: int, band: bool) -> Explanation | None:
+def run_one(
+    core: Core, settings: Settings, x: Any, t: Any, mode: int, band: bool = False, explaining: bool = False
+) -> Explanation | None:
     """Put one reading through the step, which leaves its verdict in `core.out`."""
     if t is None:
         _require_no_rate_per_time(settings)
@@ -28,7 +30,7 @@ def run_one(core: Core, settings: Settings, x: Any, t: Any, mode: int, band: boo
     if type(x) is not dict and (type(x) is float or not isinstance(x, Mapping)):
         x = {_sole_channel(core): x}
     if not settings.on and not x.keys() <= core.names.keys():
-        return run_one(core, settings, _admit(core, settings, x, mode), t, mode, band)
+        return run_one(core, settings, _admit(core, settings, x, mode), t, mode, band, explaining)
     if not core.names:
         core.out[0] = UNJUDGED
         return None
@@ -41,7 +43,7 @@ def run_one(core: Core, settings: Settings, x: Any, t: Any, mode: int, band: boo
         checked = [as_value(x.get(name), declared[name], name) for name in core.names]
         for i, value in enumerate(checked):
             row[0, i] = code_of(core.codes[i], value, mode > step.JUDGE) if i in core.codes else value
-    return core.run_one(mode, band)
+    return core.run_one(mode, band, explaining)
 
 
 def make_batch(core: Core, settings: Settings, values: Any, t: Any, band: bool) -> Batch:

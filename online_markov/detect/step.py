@@ -164,13 +164,13 @@ def _run_detector(
 
 
 @inner
-def alarm_rate(detector: Record) -> float:
-    """False alarms per reading."""
-    if detector.rate_per_second == 0:
-        return detector.rate
-    if not detector.clock.pace > 0:
+def alarm_rate(rate: float, rate_per_second: float, pace: float) -> float:
+    """False alarms per reading. `pace` is the seconds between readings, or 0 while it is unknown."""
+    if rate_per_second == 0:
+        return rate
+    if not pace > 0:
         return DEFAULT_RATE
-    return max(min(detector.rate_per_second * detector.clock.pace, _HIGHEST_RATE), _LOWEST_RATE)
+    return max(min(rate_per_second * pace, _HIGHEST_RATE), _LOWEST_RATE)
 
 
 @inner
@@ -236,7 +236,7 @@ def _assess(
         row.score, space.lingering = severity.score(detector.lingering, channels, readings)
         row.p_value = calibration.p_value(detector.calibration, space.evidence)
     row.position = detector.position
-    row.rate = alarm_rate(detector)
+    row.rate = alarm_rate(detector.rate, detector.rate_per_second, detector.clock.pace)
     if row.p_value <= row.rate:
         row.bar = calibration.evidence_at(detector.calibration, row.rate) + pooling.handicap(len(channels))
     space.assessed = True

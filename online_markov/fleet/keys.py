@@ -13,13 +13,15 @@ LONGEST = 65_535  # characters, as many as an MQTT topic can have
 
 def as_key(key: Any) -> Key:
     """A key in the form that is saved, so that 7, 7.0 and numpy's 7 are one sensor on disk as in a dict."""
+    if type(key) is str and key.isascii() and len(key) <= LONGEST:  # the common case, kept short
+        return key
     if isinstance(key, str | bytes):
         if len(key) > LONGEST:
             raise ValueError(f"a key may have {LONGEST:,} characters, but {reprlib.repr(key)} has more")
         if isinstance(key, bytes):
             return bytes(key)
         try:
-            return key if type(key) is str and key.isascii() else key.encode().decode()
+            return key.encode().decode()
         except UnicodeEncodeError:
             raise ValueError(f"the key {reprlib.repr(key)} is not valid text") from None
     if isinstance(key, tuple):

@@ -74,8 +74,9 @@ class Rows:
             raise ValueError(f"running must be True or False for each of the {self._length} rows")
         self.channels: Channels = () if None in self._batch.columns else tuple(self._batch.columns)
         self._names = settings.model.channels or tuple(self._batch.columns)
-        if self.channels:  # so that columns which no detector can take are refused now
+        if self.channels not in settings.accepted:  # columns that no detector can take are refused now
             settings.model.clone().update_rows(self._batch, np.arange(0))
+            settings.accepted = ((), self.channels)
 
     def update(self, detectors: list[tuple[Key, MarkovDetector, np.ndarray]]) -> None:
         """Have each key's detector judge and learn its rows."""

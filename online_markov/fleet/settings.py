@@ -68,6 +68,7 @@ class Settings:
         self.model: MarkovDetector = model.clone()
         self.shared_by: int = int(shared_by)
         self.rules: Rules = rules or Rules()
+        self.accepted: tuple[Channels, ...] = ((),)  # columns that `model` is known to take
         self._matching: Callable[..., tuple[int, ...]] = functools.lru_cache(_KEYS_KEPT)(self.rules.matching)
         self._profile: Callable[..., Profile] = functools.lru_cache(_PROFILES_KEPT)(self._make_profile)
         self.common: Profile = self._profile((), ())

@@ -5,6 +5,7 @@ import pytest
 from river import compose, evaluate, metrics, preprocessing
 
 from online_markov import AlarmFilter, MarkovDetector, from_bytes
+from online_markov.detect import core
 from tests import processes
 from tests.river_checks import check_estimator
 
@@ -77,3 +78,14 @@ def test_in_mid_pipeline_later_steps_learn_exactly_what_was_not_flagged():
         pipeline.learn_one({"v": x})
     assert flags[[1_000, 2_500]].all()
     assert scaler.counts["v"] == np.sum(~flags) and scaler.means["v"] == pytest.approx(values[~flags].mean())
+
+
+def test_a_filter_explains_only_the_verdict_that_it_keeps(monkeypatch):
+    guard = AlarmFilter(MarkovDetector(), protect_anomaly_detector=True)
+    guard.anomaly_detector.update_many({"v": np.random.default_rng(0).normal(size=1_000)})
+    explained = []
+    explain = core.explain
+    monkeypatch.setattr(core, "explain", lambda *args: explained.append(1) or explain(*args))
+    assert guard.classify(guard.score_one({"v": 100.0})) and not explained
+    guard.learn_one({"v": 100.0})
+    assert guard.verdict.contributions == {"v": 1.0} and len(explained) == 1
