@@ -144,7 +144,9 @@ def _give(state: str, command: "Command", done: str) -> None:
 
 def _named(sensors: dict[Any, dict[str, Any]]) -> str:
     first, *others = sensors.values()
-    return f"{len(sensors):,} sensors" if others else show(first["key"])
+    if others:
+        return f"{len(sensors):,} sensors"
+    return show(first["key"]) if first["key"] else "the sensor"
 
 
 def _table(rows: list[dict[str, Any]]) -> str:

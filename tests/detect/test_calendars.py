@@ -89,3 +89,18 @@ def test_a_new_zone_is_followed_in_times_that_the_caller_resolves():
     detector.timezone = "Asia/Tokyo"
     scores = detector.update_many(values[2_400:], seconds[2_400:] - 9 * 3_600).score
     assert scores.tolist() == MarkovDetector().update_many(values, seconds).score[2_400:].tolist()
+
+
+def test_a_fleet_that_is_given_a_zone_keeps_each_calendar():
+    values, seconds = office(15, 28, -1)
+    keys, values, times = (
+        ["a", "b"] * len(values),
+        values.repeat(2),
+        seconds.repeat(2).astype("datetime64[s]"),
+    )
+    fleet = Fleet()
+    fleet.update_many(keys[:4_800], values[:4_800], times[:4_800])
+    fleet.configure(MarkovDetector(timezone="Asia/Tokyo"))
+    rest = [slice(4_800, 4_802), slice(4_802, None)]  # one row a sensor, and then many
+    scores = np.concatenate([fleet.update_many(keys[its], values[its], times[its]).score for its in rest])
+    assert scores.tolist() == Fleet().update_many(keys, values, times).score[4_800:].tolist()
