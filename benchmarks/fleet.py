@@ -76,6 +76,21 @@ def many_sensors(store):
     fleet.close(checkpoint=False)
 
 
+def one_row_each():
+    """One row a sensor, against a row of a long batch. Detectors that outgrow the CPU's cache cost more."""
+    grown = MarkovDetector()
+    grown.update_many(wander(3_000, 4))
+    row = min(seconds(grown.update_many, values) for values in wander((5_000, 9), 5).T.copy()) / 5_000
+    print(f"One row a sensor, where a row of a long batch takes {1e6 * row:.1f} µs on one core")
+    for sensors in (10, 50, 500):
+        keys = [f"sensor {i}" for i in range(sensors)]
+        fleet = Fleet()
+        fleet.update_many(keys * 2_500, wander((2_500, sensors), 6).ravel())
+        tick = np.median([seconds(fleet.update_many, keys, values) for values in wander((99, sensors), 7)])
+        each = tick / sensors
+        print(f"  {sensors:3} sensors                 {1e6 * each:8.1f} µs a sensor ({each / row:.1f}x)")
+
+
 def many_rows(rows=2_000_000, sensors=8):
     values = wander((rows // sensors, sensors), 3)
     keys = [f"sensor {i}" for i in range(sensors)] * len(values)
@@ -89,4 +104,5 @@ def many_rows(rows=2_000_000, sensors=8):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         many_sensors(Path(folder) / "fleet.db")
+    one_row_each()
     many_rows()

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from online_markov._core import spline
-from online_markov._core.jit import Direct, compiled, compiled_short, inlined, vectorised
+from online_markov._core.jit import Direct, compiled, compiled_short, fused, inlined, vectorised
 from online_markov._core.vectors import add_rows
 from online_markov.density import fallback as fallbacks
 from online_markov.density.counts import NEGLIGIBLE_SUM, KernelSums, Scorer
@@ -116,7 +116,7 @@ class TileSums(KernelSums):
         return scores
 
 
-@inlined
+@fused
 def _weigh_rows(tiles: TileArrays, window: Window, x: float) -> tuple[int, int]:
     """Put the weights of the rows around x in the window. Gives the first row and the number of rows."""
     in_reach, node, offset = locate_on(tiles, 0, x)
