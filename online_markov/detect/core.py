@@ -59,6 +59,7 @@ class Core:
         self.row = np.zeros((1, count))
         self.time = np.zeros((2, 1))
         self.out = np.zeros(1, VERDICT)
+        self.out_bytes: Any = self.out.view(np.uint8)
         self.workspace = np.zeros(1, step.WORKSPACE)
         self.readings = aligned_zeros(count, channel.READING)
         self.has_deadline = math.isfinite(self.detector["muted_until"][0])

@@ -19,7 +19,7 @@ from online_markov.detect.core import Core
 from online_markov.detect.reasons import REASONS, SILENT
 from online_markov.detect.settings import Settings, plain_limits
 from online_markov.detect.values import as_value
-from online_markov.detect.verdict import UNJUDGED, Incident, Verdict, Verdicts, as_verdict
+from online_markov.detect.verdict import UNJUDGED, Incident, Verdict, Verdicts, as_verdict, read_fields
 from online_markov.predictor.settings import parse_period, plain_period
 from online_markov.state import Saved, State
 
@@ -106,7 +106,7 @@ class MarkovDetector(base.AnomalyDetector, Saved):
         float
         """
         intake.run_one(self._core, self._settings, x, t, step.SCORE)
-        return self._core.out.item()[0]
+        return read_fields(self._core.out_bytes)[0]
 
     def judge_one(self, x: Any, t: Any = None, band: bool = False, explain: bool = True) -> Verdict:
         """The whole verdict that `update` would give. The model does not change.
@@ -123,7 +123,7 @@ class MarkovDetector(base.AnomalyDetector, Saved):
         Verdict
         """
         explanation = intake.run_one(self._core, self._settings, x, t, step.JUDGE, bool(band), explain)
-        return as_verdict(self._core.out.item(), self._core.ordered, explanation)
+        return as_verdict(read_fields(self._core.out_bytes), self._core.ordered, explanation)
 
     def learn_one(self, x: Any, t: Any = None) -> None:
         """`update`, with no result. Straight after `score_one`, it does not judge the reading again."""
@@ -152,7 +152,7 @@ class MarkovDetector(base.AnomalyDetector, Saved):
         explanation = intake.run_one(
             self._core, self._settings, x, t, step.ADVANCE if self.frozen else step.LEARN, bool(band), True
         )
-        return as_verdict(self._core.out.item(), self._core.ordered, explanation)
+        return as_verdict(read_fields(self._core.out_bytes), self._core.ordered, explanation)
 
     def update_many(self, values: Any, t: Any = None, band: bool = False) -> Verdicts:
         """`update` for many readings. Bad input changes nothing.

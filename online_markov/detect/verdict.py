@@ -1,5 +1,6 @@
 """What the detector says of a reading, of many, and of an incident."""
 
+import struct
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -23,6 +24,8 @@ VERDICT = layout(
     muted="?",
 )
 UNJUDGED = (0.0, 1.0, False, False, 0, *[np.nan] * 4, 0, 0, False)  # as a record of VERDICT
+# The fields of one record, from its bytes. numpy's `item` takes twice as long.
+read_fields = struct.Struct("".join(VERDICT[name].char for name in VERDICT.names or ())).unpack_from
 _REASON_NAMES = np.array(REASONS, object)
 
 

@@ -259,12 +259,12 @@ class Fleet(Storage, Saved):
 
     def _detector(self, key: Key, channels: Channels = ()) -> MarkovDetector:
         """The detector for a key, old or new, about to be changed and given these channels."""
-        detector = self._models.get(key)
+        detector = self._models.get_to_change(key)
         if detector is None:
             detector = self.settings.new_detector(key, channels)
+            self._models.put(key, detector)
         elif channels:
             self.settings.widen(key, detector, channels)
-        self._models.put(key, detector)
         return detector
 
     def _head(self) -> State:

@@ -47,6 +47,8 @@ def group(keys: Any, length: int) -> list[tuple[Key, np.ndarray]]:
     distinct = [as_key(key) for key in codes]
     if len(distinct) == 1:
         return [(distinct[0], np.arange(length))]
+    if len(distinct) == length:  # one row a key, as in a tick
+        return list(zip(distinct, np.arange(length).reshape(-1, 1), strict=True))
     # numpy sorts the narrowest integers in linear time.
     coded = np.fromiter(map(codes.__getitem__, cells), np.min_scalar_type(len(codes)), length)
     order = np.argsort(coded, kind="stable")

@@ -59,6 +59,13 @@ class Shelf(Generic[T]):
             self.in_memory[key] = item = self._parse(data)
         return item
 
+    def get_to_change(self, key: Key) -> T | None:
+        """`get`, for an item that is about to change."""
+        item = self.get(key)
+        if item is not None:
+            self._changed[key] = None
+        return item
+
     def put(self, key: Key, item: T) -> None:
         """Add or replace an item, or say that it has changed."""
         if key not in self.in_memory:
