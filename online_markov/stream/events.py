@@ -95,6 +95,8 @@ class Event(NamedTuple):
         if value and low and high and self.reason not in _WITHOUT_BAND:
             if isinstance(self.value, str) or not self.low <= self.value <= self.high:
                 reading += f" where {low if low == high else f'{low} to {high}'} was expected"
+            else:
+                reading += ", which is odd only together with the readings before it"
         elif self.event == "updated" and self.reason not in _WITHOUT_BAND:
             value, before = _figures(self.value, self.expected)
             reading = f": it reads {value}, against {before} before" if value and before else reading

@@ -5,7 +5,7 @@ import itertools
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -95,11 +95,18 @@ class Machines:
             self._add(list(readings))
         return self._take_finished()
 
-    def tick(self, clock: int, flush: bool = False) -> Iterator[Batch]:
-        """Move on to a second of the caller's clock. Gives the rows that have waited enough, or all."""
+    def tick(self, clock: int) -> Iterator[Batch]:
+        """Move on to a second of the caller's clock. Gives the rows that have waited enough."""
         self._clock = clock
         for key in list(self._waiting):
-            if flush or clock >= self._machine(key).began + _PATIENCE:
+            if clock >= self._machine(key).began + _PATIENCE:
+                self._finish(key)
+        return self._take_finished()
+
+    def flush(self, keys: Collection[str] | None = None) -> Iterator[Batch]:
+        """Give the unfinished rows of these machines, or of all, without waiting any longer."""
+        for key in list(self._waiting):
+            if keys is None or key in keys:
                 self._finish(key)
         return self._take_finished()
 

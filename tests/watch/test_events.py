@@ -150,6 +150,12 @@ def test_events_do_not_depend_on_the_batches(cuts):
             "jumped: it reads 81.27 where 69.5 to 70.5 was expected.",
         ),
         ("opened", "drift", (1e6 + 3.21, 1e6, 1e6 - 1, 1e6 + 1), "1000003.2 where 999999 to 1000001 was"),
+        (
+            "opened",
+            "noisier",
+            (70, 70, 69, 71),
+            "70, which is odd only together with the readings before it.",
+        ),
         ("opened", "stuck", (70, 70, 69, 71), "boiler is stuck: it reads 70."),
         ("opened", "unusual transition", ("OFF\x1b",), "has changed state unusually: it reads OFF\\x1b."),
         ("updated", "level shift", (76.1, 70), "has moved to a new level: it reads 76.1, against 70 before."),

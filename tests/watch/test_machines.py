@@ -39,7 +39,7 @@ def read(arrivals, channels=("*",), **options):
 
 def joined(arrivals, **options):
     machines = Machines(Fleet())
-    return rows_of([*machines.join(read(arrivals, **options)), *machines.tick(0, flush=True)])
+    return rows_of([*machines.join(read(arrivals, **options)), *machines.flush()])
 
 
 @pytest.mark.parametrize(
@@ -106,6 +106,13 @@ def test_a_row_waits_briefly_for_its_other_channels_even_across_a_restart():
     assert rows_of([*after.join(read([(0, "m/b", 2)])), *after.tick(9)]) == [("m", 0, {"a": 1, "b": 2})]
 
 
+def test_a_command_for_one_machine_leaves_the_row_of_another_waiting():
+    machines = Machines(Fleet())
+    machines.join(read([(0, "m/a", 1), (0, "k/a", 2)]))
+    assert rows_of(machines.flush(["k"])) == [("k", 0, {"a": 2})]
+    assert rows_of([*machines.join(read([(0, "m/b", 3)])), *machines.flush()]) == [("m", 0, {"a": 1, "b": 3})]
+
+
 def test_channels_past_the_limit_are_skipped_aloud(caplog):
     [(_, _, cells)] = joined([(0, "m", {f"c{i}": i for i in range(300)})])
     assert len(cells) == 256 and "'c256' and any others are skipped" in caplog.text
@@ -118,12 +125,12 @@ def test_no_reading_is_lost_however_messages_are_grouped(arrivals, cut):
     arrivals = [(seconds, topic, number) for number, (seconds, topic) in enumerate(arrivals)]
     machines = Machines(Fleet())
     batch = read(arrivals)
-    rows = rows_of([*machines.join(batch[:cut]), *machines.join(batch[cut:]), *machines.tick(0, flush=True)])
+    rows = rows_of([*machines.join(batch[:cut]), *machines.join(batch[cut:]), *machines.flush()])
     assert sorted(rows, key=lambda row: row[0]) == sorted(joined(arrivals), key=lambda row: row[0])
     assert sorted(x for *_, cells in rows for x in cells.values()) == list(range(len(arrivals)))
 
 
-def test_both_forms_give_the_verdicts_of_score_through_a_kill(mosquitto, watch, tmp_path):
+def test_both_forms_give_the_verdicts_of_score_through_a_kill_and_a_stop(mosquitto, watch, tmp_path):
     values = np.random.default_rng(0).normal(20, 1, (700, 3)).round(3)
     values[600:620, 1] += 25
     rows = [
@@ -141,7 +148,11 @@ def test_both_forms_give_the_verdicts_of_score_through_a_kill(mosquitto, watch, 
     cut = messages.index(("plant/whole", rows[300]))
     broker.publish(messages[:cut])
     watcher.wrote(300).stop(signal.SIGKILL)
-    broker.publish(messages[cut:])
+    # The stop comes after the first channel of a row. The message after that shows that it has arrived.
+    whole = messages.index(("plant/whole", rows[450]))
+    broker.publish([*messages[cut:whole], messages[whole + 1], messages[whole]])
+    assert watch(*options).ready().reached(rows[450]["time"]).stop() == 0
+    broker.publish(messages[whole + 2 :])
     watcher = watch(*options).ready()
     assert watcher.reached(rows[-1]["time"]).stop() == 0
 

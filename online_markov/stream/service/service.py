@@ -102,7 +102,10 @@ class Service:
 
     def _finish(self, watcher: Watcher) -> None:
         self.receiver.finish_taking()
-        self._journal.append_command(Command("flush"))
+        if (
+            self._fleet.store is None
+        ):  # Otherwise a machine's unfinished row is saved, for the rest to join it.
+            self._journal.append_command(Command("flush"))
         while watcher.step():
             pass
         watcher.checkpoint()

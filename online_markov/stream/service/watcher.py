@@ -172,7 +172,8 @@ class Watcher:
         last_clock = self.tracker.clock
         self.tracker.clock = entry.clock
         self.tracker.now = entry.time
-        self._finish_rows(flush=False)
+        if self._machines:
+            self.scorer.learn(self._machines.tick(entry.clock))
         if ended := self.tracker.ended_mutes():
             self.tracker.execute(commands.Command("unmute", ended), entry.time)
         self._read(entry.messages)
@@ -182,7 +183,8 @@ class Watcher:
 
     def _execute(self, entry: Entry) -> None:
         command = commands.Command(*entry.command)
-        self._finish_rows(flush=True)  # a command applies only to what comes after it
+        if self._machines:  # A command applies only to what comes after it.
+            self.scorer.learn(self._machines.flush(None if command.action == "flush" else command.keys))
         try:
             self.tracker.execute(command, entry.time)
             reply = ""
@@ -192,10 +194,6 @@ class Watcher:
         self._reach(entry.position)
         self.publish_status()
         self._journal.reply(entry.position, reply)
-
-    def _finish_rows(self, flush: bool) -> None:
-        if self._machines:
-            self.scorer.learn(self._machines.tick(self.tracker.clock, flush))
 
     def _read(self, messages: Sequence[Message]) -> None:
         self.message_count += len(messages)
