@@ -1,8 +1,8 @@
 """What was expected of a reading, and the band that holds 99% of healthy ones.
 
-There are two: one around the forecast, and one around the usual level for the time of day, for faults so
-slow that the forecast follows them. Each edge is a quantile of the standardised miss, tracked by stochastic
-approximation (Robbins and Monro 1951).
+One band lies around the forecast. For faults so slow that the forecast follows them, there is one around the
+usual level for the time of day, and one around the recent level. Each edge is a quantile of the standardised
+miss, tracked by stochastic approximation (Robbins and Monro 1951).
 """
 
 import math
@@ -10,8 +10,8 @@ import math
 import numpy as np
 
 from online_markov._core.jit import Record, inner, layout
-from online_markov.detect import reasons
-from online_markov.predictor import tables
+from online_markov.detect import catalogue, reasons
+from online_markov.predictor import calendar, tables
 
 _OUTSIDE = 0.005  # of healthy readings beyond each edge
 FIRST_WIDTH = 3.6  # mean absolute misses; for normal noise the edge is at 3.2
@@ -23,15 +23,28 @@ _WIDEST = 1e6
 _NORMAL_EDGE = 2.576  # standard errors
 _STIRRING = -5.0  # the evidence from which a forecast may already be following a fault
 _JUMP = 0.5  # of its distance from the usual level that a reading must make at once to count as a jump
+_WANDER_MEMORY = 512  # The usual distance from the recent level is the mean over about this many readings.
+_FEWEST_DAYS = 2  # One earlier day does not show how much days differ.
+# These reasons say that a reading is not where it should be.
+_ABOUT_LEVEL = (
+    reasons.SPIKE,
+    reasons.LEVEL_SHIFT,
+    reasons.DRIFT,
+    reasons.OUT_OF_SEASON,
+    reasons.BROKEN_RELATION,
+)
 
 RANGE = layout(expected="f8", low="f8", high="f8")
 BAND = layout(
     calm=RANGE,  # the forecast at the last reading that followed an ordinary one
-    widths=("f8", (2, 2)),  # by FORECAST or USUAL, then below or above
+    widths=("f8", (3, 2)),  # by FORECAST, USUAL or RECENT, then below or above
+    wander="f8",  # the mean distance of a reading from the recent level
     count="i8",
     stirred="?",  # the latest reading had some evidence
 )
-FORECAST, USUAL = range(2)
+# The bands. The last two have no widths of their own.
+FORECAST, USUAL, RECENT, SAME_TIME, CALM = range(5)
+_BY_PREFERENCE = (SAME_TIME, RECENT, CALM, FORECAST, USUAL)
 
 
 @inner
@@ -42,19 +55,78 @@ def around_forecast(channel: Record, reading: Record, out: Record) -> None:
 
 @inner
 def before_fault(channel: Record, reading: Record, reason: int, out: Record) -> None:
-    """What would have been expected of an odd reading but for the fault, with its band."""
-    around_forecast(channel, reading, out)
+    """What would have been expected of an odd reading but for the fault, with its band.
+
+    If the reason is about the level, this is a band that the reading has left, whenever there is one.
+    """
+    _for_reason(channel, reading, reason, out)
+    if reason in _ABOUT_LEVEL and holds(out, reading.y):
+        for which in _BY_PREFERENCE:
+            _fill(channel, reading, which, out)
+            if not holds(out, reading.y):
+                return
+        _for_reason(channel, reading, reason, out)
+
+
+@inner
+def holds(span: Record, y: float) -> bool:
+    """Whether a value lies inside a RANGE."""
+    return span.low <= y <= span.high
+
+
+@inner
+def copy(span: Record, out: Record) -> None:
+    """Copy one RANGE to another."""
+    out.expected = span.expected
+    out.low = span.low
+    out.high = span.high
+
+
+@inner
+def _for_reason(channel: Record, reading: Record, reason: int, out: Record) -> None:
+    """The band that suits a reason best."""
     if reason == reasons.BROKEN_RELATION and abs(reading.relation) > 0:
         reach = _NORMAL_EDGE * abs((reading.y - reading.implied) / reading.relation)
         out.expected = reading.implied
         out.low = reading.implied - reach
         out.high = reading.implied + reach
     elif reason in (reasons.DRIFT, reasons.OUT_OF_SEASON) and not has_jumped(channel, reading):
-        _around(channel, USUAL, reading.description.seasonal, channel.engine.scales.spread, out)
+        _fill(channel, reading, USUAL, out)
     elif channel.band.stirred and reason not in (reasons.STUCK, reasons.QUIETER):
-        out.expected = channel.band.calm.expected
-        out.low = channel.band.calm.low
-        out.high = channel.band.calm.high
+        _fill(channel, reading, CALM, out)
+    else:
+        _fill(channel, reading, FORECAST, out)
+
+
+@inner
+def _fill(channel: Record, reading: Record, which: int, out: Record) -> None:
+    """One of the bands. The forecast's stands in for any that is not known."""
+    around_forecast(channel, reading, out)
+    if which == USUAL:
+        _around(channel, USUAL, reading.description.seasonal, channel.engine.scales.spread, out)
+    elif which == RECENT and channel.band.wander > 0:
+        _around(channel, RECENT, channel.memory.means[catalogue.LEVEL_256], channel.band.wander, out)
+    elif which == SAME_TIME and not math.isnan(reading.description.signals[catalogue.DAY]):
+        _at_same_time(channel, reading, out)
+    elif which == CALM and channel.band.stirred:
+        copy(channel.band.calm, out)
+
+
+@inner
+def _at_same_time(channel: Record, reading: Record, out: Record) -> None:
+    """The range of earlier days at this time, of this weekday if possible, widened by a typical miss."""
+    outlook = reading.description.outlook
+    first = calendar.RECENT_DAYS - 1 if outlook.weeks >= _FEWEST_DAYS else 0
+    low = high = reading.description.seasonal
+    days = 0
+    for k in range(first, len(calendar.DAYS_BACK)):
+        if outlook.low[k] <= outlook.high[k]:
+            low = min(low, channel.calendar.origin + channel.calendar.unit * outlook.low[k])
+            high = max(high, channel.calendar.origin + channel.calendar.unit * outlook.high[k])
+            days += 1
+    if days >= _FEWEST_DAYS:
+        miss = channel.engine.scales.error
+        _set(channel, reading.description.seasonal, low - miss, high + miss, out)
 
 
 @inner
@@ -90,12 +162,12 @@ def advance(channel: Record, reading: Record, learning: bool) -> None:
         gain = max(_GAIN / (band.count + _FIRST_COUNT), _LEAST_GAIN)
         miss = (reading.y - reading.frame.predicted) / _forecast_scale(channel, reading)
         _track(band.widths, FORECAST, miss, gain)
-        _track(
-            band.widths,
-            USUAL,
-            (reading.y - reading.description.seasonal) / channel.engine.scales.spread,
-            gain,
-        )
+        miss = (reading.y - reading.description.seasonal) / channel.engine.scales.spread
+        _track(band.widths, USUAL, miss, gain)
+        distance = reading.description.signals[catalogue.LEVEL] - channel.memory.means[catalogue.LEVEL_256]
+        band.wander += (abs(distance) - band.wander) / min(band.count, _WANDER_MEMORY)
+        if band.wander > 0:
+            _track(band.widths, RECENT, distance / band.wander, gain)
 
 
 @inner
@@ -109,10 +181,17 @@ def _forecast_scale(channel: Record, reading: Record) -> float:
 
 @inner
 def _around(channel: Record, which: int, centre: float, scale: float, out: Record) -> None:
+    widths = channel.band.widths
+    _set(channel, centre, centre - widths[which, 0] * scale, centre + widths[which, 1] * scale, out)
+
+
+@inner
+def _set(channel: Record, expected: float, low: float, high: float, out: Record) -> None:
+    # A flow or a count that has never been negative is not expected to be.
     floor = 0.0 if channel.memory.lowest >= 0 and channel.engine.context.last >= 0 else -math.inf
-    out.expected = max(centre, floor)  # a flow or a count that has never been negative is not expected to be
-    out.low = max(centre - channel.band.widths[which, 0] * scale, floor)
-    out.high = max(centre + channel.band.widths[which, 1] * scale, floor)
+    out.expected = max(expected, floor)
+    out.low = max(low, floor)
+    out.high = max(high, floor)
 
 
 @inner

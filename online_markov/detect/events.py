@@ -13,12 +13,12 @@ _ONSET = 3  # first readings, at which a level shift cannot be told from a spike
 _HELD = 6  # readings that must stay where a jump went, for it to be a level shift
 _REVISION = 1.3  # times the votes of the present reason that another needs in order to replace it
 _STUCK_RUN = 12  # equal readings
-_SHORTEST_STUCK = 16  # equal readings below which "stuck" is doubtful, as loggers often hold a value
 _RARE_RUN = 0.01  # the tail probability below which such a run is a stuck sensor
 _LARGEST_KEPT = 0.97  # of the largest miss, at each reading
 _NEW_MISSES = 8.0  # typical misses that a jump must exceed to be a fault of its own
 _SETTLING = 6  # readings after an alarm in which a larger jump is still part of it
 _LEAP = 0.8  # the head's input for a step a tenth larger than the largest healthy one
+_UNSEEN = 0.1  # A level this share of the healthy range beyond it is usual at no time of day.
 _SMOOTH = 2.0  # typical misses in a typical step, from which a feed keeps its slope
 _HOME = 0.25  # of a jump, within which a reading is back where the feed was
 _UNDONE = 0.35  # of a jump, within which a reverse one undoes it
@@ -33,7 +33,7 @@ EVENT = layout(
     votes=("f8", FITTED_REASONS),
     sizes=("f8", FITTED_REASONS),  # the highest value of each reason's summary
     start="i8",
-    interval="i8",  # readings since the start of the event before
+    interval="i8",  # readings of its channel since the start of the event before
     age="i8",  # readings of its channel since it began
     calm="i8",  # readings since the last that kept it open
     jump="f8",  # its first reading, less what was expected
@@ -43,7 +43,7 @@ EVENT = layout(
     active="?",
     reported="?",
     jumped="?",  # it began with a jump
-    leapt="?",  # by a larger step than any healthy one, which no time of day would make usual
+    unprecedented="?",  # it has a first step or a level that no time of day would make usual
     returned="?",  # and that jump has been undone
     echo="?",  # it came with no jump, soon after an incident on its channel
     recovery="?",  # it undoes the level shift of the event before
@@ -57,14 +57,16 @@ def begin(event: Record, channel: Record, reading: Record, index: int, position:
     """Start an event on the channel numbered `index`. `ruled` is a rule's reason, or NO_REASON."""
     likeness = event.likeness
     earlier_jump = event.jump if index == likeness.channel else 0.0
-    interval = position - event.start
+    interval = round((position - event.start) / guards.rows_per_reading(channel))
+    earlier_reason = likeness.reason
+    earlier_sign = likeness.sign
     is_on_time = interval > _SHORTEST_SCHEDULE and abs(interval - event.interval) <= _ON_TIME * interval
     was_displaced = event.jumped and not event.returned and event.displaced >= _HELD
     is_soon = event.reported and index == likeness.channel and interval - likeness.length < _ECHO
     event.start = position
     event.interval = interval if earlier_jump else 0
     event.active = True
-    event.reported = event.jumped = event.leapt = event.returned = event.scheduled = False
+    event.reported = event.jumped = event.unprecedented = event.returned = event.scheduled = False
     event.recovery = event.echo = False
     event.ruled = ruled != reasons.NO_REASON
     event.age = event.calm = event.displaced = likeness.length = 0
@@ -78,24 +80,27 @@ def begin(event: Record, channel: Record, reading: Record, index: int, position:
     if not reading.present:
         return
     event.jumped = band.has_jumped(channel, reading)
-    event.leapt = reading.description.novelties[extremes.STEP] > _LEAP
+    is_leap = reading.description.novelties[extremes.STEP] > _LEAP
+    event.unprecedented = is_leap or _is_unprecedented(channel, reading)
     if not event.ruled:
         likeness.reason = _first_reason(channel, reading, event.jumped)
-    if reading.untimely and not event.leapt and not event.ruled:
+    if reading.untimely and not event.unprecedented and not event.ruled:
         likeness.reason = reasons.OUT_OF_SEASON
+    _rule_out_season(event)
     band.before_fault(channel, reading, likeness.reason, event.before)
     event.jump = reading.y - event.before.expected
-    event.echo = is_soon and not event.jumped
     event.recovery = was_displaced and interval < _LONGEST_SHIFT and _undoes(event.jump, earlier_jump)
     event.returned = event.recovery
     scales = channel.engine.scales
     if event.jumped and scales.step > _SMOOTH * scales.error:
         event.slope = event.before.expected - channel.engine.context.last
     likeness.sign = math.copysign(1.0, event.jump)
+    is_like = likeness.reason == earlier_reason or likeness.sign == earlier_sign
+    event.echo = is_soon and is_like and not event.jumped and likeness.reason != reasons.SPIKE
     event.scheduled = (
         is_on_time and not event.ruled and earlier_jump != 0 and 0.5 < event.jump / earlier_jump < 1.5
     )
-    event.ruled |= reading.untimely and not event.leapt
+    event.ruled |= reading.untimely and not event.unprecedented
 
 
 @inner
@@ -112,6 +117,8 @@ def follow(event: Record, channel: Record, reading: Record, is_notable: bool) ->
                 event.sizes[k] = values[lessons.MEASURE[k]]
         if not event.ruled:
             _vote(event, reading)
+    event.unprecedented |= _is_unprecedented(channel, reading)
+    _rule_out_season(event)
     if likeness.reason == reasons.SPIKE and event.displaced >= _HELD and not event.returned:
         likeness.reason = reasons.LEVEL_SHIFT  # even if the readings at the new level are no longer odd
     if likeness.reason <= FITTED_REASONS:
@@ -140,7 +147,7 @@ def is_new(event: Record, channel: Record, reading: Record, index: int) -> bool:
 def matters(event: Record, channel: Record, reading: Record) -> bool:
     """Whether the channel's settings let an event raise an alarm, judged at one of its odd readings."""
     guard, reason = channel.guard, event.likeness.reason
-    if event.recovery or (event.scheduled and event.age < event.interval // 2):
+    if (event.recovery and reason != reasons.STUCK) or (event.scheduled and event.age < event.interval // 2):
         return False
     is_unfiltered = guard.direction == 0 and guard.min_deviation == 0
     if is_unfiltered or not reading.present or reason in (reasons.STUCK, reasons.QUIETER):
@@ -172,10 +179,17 @@ def _undoes(change: float, jump: float) -> bool:
 
 
 @inner
-def is_doubtful(event: Record, reading: Record) -> bool:
-    """Whether an event needs stronger evidence than usual: an echo, or a run that is still short."""
-    run = reading.description.values[catalogue.OF_RUN] if reading.present else 0.0
-    return event.echo or (event.likeness.reason == reasons.STUCK and 0 < run < _SHORTEST_STUCK)
+def _is_unprecedented(channel: Record, reading: Record) -> bool:
+    """Whether a reading lies well outside the range of healthy ones."""
+    healthy = channel.extremes.healthy
+    return max(reading.y - healthy.high, healthy.low - reading.y) > _UNSEEN * (healthy.high - healthy.low)
+
+
+@inner
+def _rule_out_season(event: Record) -> None:
+    """What is usual at no time cannot be out of season."""
+    if event.unprecedented and event.likeness.reason == reasons.OUT_OF_SEASON:
+        event.likeness.reason = reasons.SPIKE if event.jumped else reasons.DRIFT
 
 
 @inner
@@ -217,7 +231,7 @@ def _vote(event: Record, reading: Record) -> None:
 def _may_be_shift(event: Record, reason: int, is_held: bool) -> bool:
     """Whether the head's reason for an event that began with a jump gives way to how long the jump lasted."""
     if reason == reasons.OUT_OF_SEASON:
-        return event.leapt
+        return event.unprecedented
     if reason in (reasons.NOISIER, reasons.QUIETER):
         return is_held and not event.returned
     return reason not in (reasons.STUCK, reasons.BROKEN_RELATION)

@@ -11,6 +11,7 @@ _SILENT_FACTOR = 3.0
 _SILENT_ROWS = 8.0
 _ABSENCE_DECAY = 1 - 1e-4  # of that longest absence at each reading, so that an old outage is forgotten
 _ABSENCE_GROWTH = 1.5  # the factor by which one outage may lengthen it, so that the next still alarms
+_PACE_MEMORY = 32  # A channel's pace is the mean over about this many readings.
 _LEAST_DRIFT = 6.0  # spreads that a silenced drift must also go, so that a daily swing cannot complete it
 _RETURNED = 0.25  # the share of its farthest distance within which a silenced drift is over
 
@@ -22,9 +23,11 @@ GUARD = layout(
     clearing="i8",  # readings within the limits that are still due; 0 if none was passed lately
     absent="i8",  # rows since its latest reading in which other channels had one
     usual_absence="f8",  # the longest of those, fading
+    mean_absence="f8",
     anchor="f8",  # the level before a drift that `min_deviation` has silenced so far
     anchor_spread="f8",  # 0 if there is no such drift
     farthest="f8",  # from the anchor, so far
+    stood_out="?",  # it has been odd by itself in this quarantine, and so is part of an event already
 )
 
 
@@ -56,6 +59,28 @@ def is_wanted(guard: Record, deviation: float) -> bool:
 
 
 @inner
+def is_waiting(channel: Record, reading: Record) -> bool:
+    """Whether a row lacks a channel only because that has a pace of its own, and is not yet due."""
+    return math.isnan(reading.conversion.raw) and channel.guard.absent <= channel.guard.usual_absence
+
+
+@inner
+def rows_per_reading(channel: Record) -> float:
+    """The mean number of rows from one reading of a channel to its next. It is 1 if every row has one."""
+    return 1 + channel.guard.mean_absence
+
+
+@inner
+def rows_per_round(channels: Record) -> int:
+    """The rows in which the quickest channel reports once. It is over 1 when channels report in turn."""
+    fewest = math.inf
+    for channel in channels:
+        if channel.learned > 0:
+            fewest = min(fewest, rows_per_reading(channel))
+    return round(fewest) if fewest < math.inf else 1
+
+
+@inner
 def advance(channel: Record, reading: Record, is_ready: bool) -> None:
     """Move on past a row in which at least one channel had a reading."""
     guard = channel.guard
@@ -65,6 +90,7 @@ def advance(channel: Record, reading: Record, is_ready: bool) -> None:
     longest = _ABSENCE_GROWTH * guard.usual_absence + _SILENT_ROWS if is_ready else math.inf
     counted = min(guard.absent, longest) if channel.learned > 0 else 0.0
     guard.usual_absence = max(guard.usual_absence * _ABSENCE_DECAY, counted)
+    guard.mean_absence += (counted - guard.mean_absence) / min(max(channel.learned, 1), _PACE_MEMORY)
     guard.absent = 0
     guard.clearing = _CLEARING_READINGS if is_beyond(guard, reading) else max(guard.clearing - 1, 0)
     if guard.anchor_spread > 0:

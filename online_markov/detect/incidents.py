@@ -61,22 +61,22 @@ def watch(log: Record, channels: Record, readings: Record, taught: Record, row: 
     if reading.present:
         events.follow(event, own, reading, is_notable and (row.oddest == index or reading.evidence > 0))
     if is_odd or is_held:
-        event.likeness.length = row.position - event.start
+        event.likeness.length = round(_readings_since(event, own, row))
     is_own = row.oddest == index or reading.evidence > 0 or is_held
-    log.own_calm = 0 if (is_own and is_notable) or event.start == row.position else log.own_calm + 1
+    # A channel with a slow pace of its own has not calmed down just because it is not yet due.
+    is_due = not guards.is_waiting(own, reading)
+    log.own_calm = 0 if (is_own and is_notable) or event.start == row.position else log.own_calm + is_due
     alarm = not event.reported and (is_forced or is_known_fault or (is_odd and is_own))
     if alarm and not (is_known_fault or event.likeness.reason == reasons.BEYOND_LIMIT):
-        is_faint = events.is_doubtful(event, reading) and row.p_value > _DOUBT_SHARE * row.rate
+        is_faint = event.echo and row.p_value > _DOUBT_SHARE * row.rate
         is_wanted = is_forced or (events.matters(event, own, reading) and not is_faint)
         alarm = is_wanted and not lessons.is_normal(taught, event.likeness)
     if alarm:
         open_incident(log, row)
     if event.reported:
         _update_incident(log, row, is_odd or is_held or alarm)
-    # A channel with a slow pace of its own has not calmed down just because it is not yet due.
-    is_waiting = math.isnan(reading.conversion.raw) and own.guard.absent <= own.guard.usual_absence
-    event.calm = 0 if is_notable or is_held or alarm else event.calm + (not is_waiting)
-    event.active = event.calm < min(_CALM, _CALM_SHARE / row.rate)
+    event.calm = 0 if is_notable or is_held or alarm else event.calm + is_due
+    event.active = event.calm < min(_CALM, _CALM_SHARE / (row.rate * guards.rows_per_reading(own)))
     return alarm
 
 
@@ -90,6 +90,13 @@ def open_incident(log: Record, row: Record) -> None:
     incident.start = incident.peak = incident.end = row.position
     incident.start_time = incident.peak_time = incident.end_time = row.time
     incident.score = row.score
+
+
+@inner
+def note_odd_channel(own: Record, reading: Record, row: Record) -> None:
+    """Remember, for as long as its quarantine lasts, that a channel has made a row odd by itself."""
+    is_odd = row.p_value <= row.rate and reading.evidence >= row.bar
+    own.guard.stood_out = own.quarantine.age > 0 and (own.guard.stood_out or is_odd)
 
 
 @inner
@@ -161,9 +168,18 @@ def _unrelated_fault(event: Record, channels: Record, readings: Record, row: Rec
         age = channels[i].quarantine.age
         involved += age > _FRESH
         is_own_fault = readings[i].present and readings[i].reason != reasons.BROKEN_RELATION
-        if age <= _FRESH and i != event.likeness.channel and is_own_fault and readings[i].evidence >= row.bar:
+        is_later = (
+            age <= _FRESH < _readings_since(event, channels[i], row) and not channels[i].guard.stood_out
+        )
+        if is_later and i != event.likeness.channel and is_own_fault and readings[i].evidence >= row.bar:
             found = i
-    return found if row.position - event.start > _FRESH and involved <= _FEW else -1
+    return found if involved <= _FEW else -1
+
+
+@inner
+def _readings_since(event: Record, own: Record, row: Record) -> float:
+    """About how many readings a channel has had since an event began."""
+    return (row.position - event.start) / guards.rows_per_reading(own)
 
 
 @inner

@@ -38,7 +38,7 @@ LIKENESS = layout(
     sign="f8",  # of the departure
     magnitude="f8",  # the highest value of the reason's summary; for a label, its code
     jump="f8",  # the highest distance from the recent level
-    length="i8",  # readings from the first odd one to the last
+    length="i8",  # readings of its channel, from the first odd one to the last
 )
 LESSON = layout(likeness=LIKENESS, incident="i8", is_fault="?")
 
@@ -62,13 +62,19 @@ def recurs(lesson: Record, channel: Record, reading: Record) -> bool:
     past = lesson.likeness
     if not lesson.is_fault or past.reason == reasons.UNUSUAL_DWELL:
         return False
-    if past.reason == reasons.UNUSUAL_TRANSITION:
+    if past.reason == reasons.UNUSUAL_TRANSITION or _is_untimely_label(past):
         return reading.transition == past.magnitude
     if not reading.present or past.reason > reasons.FITTED_REASONS:
         return False
     departure = reading.y - channel.memory.means[catalogue.LEVEL_64]
     is_large = reading.description.values[MEASURE[past.reason - 1]] >= _SMALLER * past.magnitude
     return is_large and (not _has_direction(past.reason) or departure * past.sign > 0)
+
+
+@inner
+def _is_untimely_label(likeness: Record) -> bool:
+    """Whether an incident is that of a label off its schedule, whose code is negative."""
+    return likeness.reason == reasons.OUT_OF_SEASON and likeness.magnitude < 0
 
 
 @inner
@@ -86,7 +92,7 @@ def _has_direction(reason: int) -> bool:
 @inner
 def _is_alike(past: Record, now: Record) -> bool:
     """Whether an event is of the same sort as a past one, and not much larger."""
-    if now.reason > reasons.FITTED_REASONS or past.reason > reasons.FITTED_REASONS:
+    if max(now.reason, past.reason) > reasons.FITTED_REASONS or _is_untimely_label(now):
         return now.reason == past.reason and now.magnitude == past.magnitude
     if now.reason in (reasons.STUCK, reasons.QUIETER):
         return now.reason == past.reason and now.magnitude <= _LARGER * past.magnitude

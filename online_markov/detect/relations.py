@@ -12,6 +12,7 @@ import numpy as np
 
 from online_markov._core import least_squares
 from online_markov._core.jit import Record, inner, layout
+from online_markov.detect import catalogue, guards
 from online_markov.predictor.history import ago
 from online_markov.predictor.scales import FIRST, clip
 
@@ -26,9 +27,23 @@ _OUTGROWN = 100.0  # the ratio of spreads at which a channel's relations are lea
 _LOST = 256  # rows overdue, after which the relations are learned without a channel
 _LEAST_RESIDUAL = 0.01  # spreads; an exact relation is not broken by a change of rounding
 _MOST_LEVERAGE = 16.0  # times the usual one, beyond which a row's weight is cut
+_OFFSET_MEMORY = 16  # A channel's offset from its relation is the mean over about this many readings.
+_BROKEN = 2.0  # A mean residual of this many standard errors shows a broken relation.
+_STEADY = 0.9  # Residuals are an offset, and not scatter, if their mean is this share of their mean size.
+_CLEARLY_BROKEN = 6.0  # From this many, noise cannot be taken for the repair of that offset.
+_REPAIRED = 0.25  # A residual that undoes an adopted offset to within this share of it is a repair.
+_USUAL_SIZE = 0.8  # This is the mean absolute value of a standard normal residual.
 
 # Levels are measured from a fixed anchor, since a moving one would blur P.
-MEMBER = layout(anchor="f8", unit="f8", count="i8")
+MEMBER = layout(
+    anchor="f8",
+    unit="f8",
+    count="i8",  # rows learned
+    offset="f8",  # the recent mean of the reading, less what the others imply
+    standard_offset="f8",  # the same in standard errors
+    standard_size="f8",  # and the mean of its absolute value
+    adopted="f8",  # the offset by which the anchor was last moved, until that is repaired
+)
 
 
 def size_for(channels: int) -> int:
@@ -54,17 +69,78 @@ def measure(channels: Record, readings: Record, inverse: np.ndarray, work: np.nd
         _fill_terms(channels[i], readings[i], terms[TERMS * i : TERMS * (i + 1)])
     terms[size - 1] = 1.0
     is_complete = not has_lost_channel(channels, readings)
+    rows = guards.rows_per_round(channels)
     leverage = least_squares.project(inverse, terms, 1.0, pulls)
     for i in range(len(channels)):
         member, reading = channels[i].member, readings[i]
-        if member.count > _SETTLE + size and reading.present and is_complete:
+        if member.count > (_SETTLE + size) * rows and reading.present and is_complete:
             residual, variance, own_leverage = _eliminate(inverse, pulls, TERMS * i, work[2])
             # The others' own novelty widens the prediction, so that a fault in one is not blamed on all.
-            variance *= (1 + max(leverage - own_leverage, 0.0)) / (min(member.count, MEMORY) - size / 2)
+            variance *= (1 + max(leverage - own_leverage, 0.0)) / (
+                min(member.count, MEMORY * rows) - size / 2
+            )
             variance += _LEAST_RESIDUAL**2
             if variance > 0 and math.isfinite(residual):
                 reading.relation = clip(residual / math.sqrt(variance), 1e9)
                 reading.implied = reading.y - residual * member.unit
+    if _repaired_channel(channels, readings) >= 0:  # The way back is no new fault.
+        for i in range(len(readings)):
+            readings[i].relation = math.nan
+
+
+@inner
+def follow_offsets(channels: Record, readings: Record, is_adopting: bool) -> bool:
+    """Take a lasting offset from a relation as normal, or its repair. True if that moved an anchor.
+
+    Regression alone would blend the old relation with the new, and blur both for thousands of readings.
+    """
+    repaired = _repaired_channel(channels, readings)
+    if repaired >= 0:
+        member = channels[repaired].member
+        member.anchor -= member.adopted
+        member.adopted = 0.0
+        return True
+    adopted = -1
+    largest = _BROKEN
+    for i in range(len(channels)):
+        member = channels[i].member
+        reading = readings[i]
+        if not math.isnan(reading.relation):
+            residual = clip(reading.y - reading.implied, _FARTHEST * member.unit)
+            member.offset += (residual - member.offset) / _OFFSET_MEMORY
+            member.standard_size += (abs(reading.relation) - member.standard_size) / _OFFSET_MEMORY
+            member.standard_offset += (reading.relation - member.standard_offset) / _OFFSET_MEMORY
+        size = abs(member.standard_offset)
+        if is_adopting and size > largest and size > _STEADY * member.standard_size:
+            adopted = i
+            largest = size
+    if adopted < 0:
+        return False
+    farthest = channels[adopted].member
+    farthest.anchor += farthest.offset
+    farthest.adopted = farthest.offset if abs(farthest.standard_offset) > _CLEARLY_BROKEN else 0.0
+    for channel in channels:  # One channel's offset showed in the residuals of all.
+        channel.member.offset = channel.member.standard_offset = channel.member.standard_size = 0.0
+        means = channel.memory.means
+        means[catalogue.RELATION_8] = means[catalogue.RELATION_64] = 0.0
+        means[catalogue.RELATION_SIZE_16] = min(means[catalogue.RELATION_SIZE_16], _USUAL_SIZE)
+    return True
+
+
+@inner
+def is_broken(channel: Record) -> bool:
+    """Whether a channel's recent readings have been far from what the others imply."""
+    return channel.memory.means[catalogue.RELATION_SIZE_16] > _BROKEN
+
+
+@inner
+def _repaired_channel(channels: Record, readings: Record) -> int:
+    """The channel whose reading undoes its adopted offset, or -1."""
+    for i in range(len(channels)):
+        adopted = channels[i].member.adopted
+        if abs(readings[i].y - readings[i].implied + adopted) < _REPAIRED * abs(adopted):
+            return i
+    return -1
 
 
 @inner
@@ -78,13 +154,14 @@ def learn(channels: Record, inverse: np.ndarray, work: np.ndarray, weight: float
         for i in range(len(channels)):
             channels[i].member.count = 0
         return
-    youngest = MEMORY
+    memory = MEMORY * guards.rows_per_round(channels)
+    youngest = memory
     for i in range(len(channels)):
         if channels[i].member.count > 0:
             youngest = min(youngest, channels[i].member.count)
     weight *= min(1.0, _MOST_LEVERAGE * size / (leverage * youngest)) if youngest > 2 * size else 1.0
     root = math.sqrt(weight / (1 + weight * leverage))
-    least_squares.update_covariance(inverse, pulls, root, MEMORY)
+    least_squares.update_covariance(inverse, pulls, root, memory)
     for i in range(len(channels)):
         _review(channels[i], inverse, TERMS * i)
 
@@ -118,6 +195,7 @@ def _is_overdue(channel: Record) -> bool:
 def _forget_channel(member: Record, inverse: np.ndarray, first: int) -> None:
     """Start afresh on the channel whose entries begin at `first`."""
     member.count = 0
+    member.offset = member.standard_offset = member.standard_size = member.adopted = 0.0
     for i in range(first, min(first + TERMS, len(inverse))):
         _forget(inverse, i)
 
@@ -130,12 +208,13 @@ def _fill_terms(channel: Record, reading: Record, terms: np.ndarray) -> None:
     if member.count == 0:
         return
     level = reading.y if reading.present else ago(past, 1)
+    age = int(not reading.present)  # A channel that is not due has the terms of its latest reading.
     terms[TERMS - 1] = clip((level - member.anchor) / member.unit, _FARTHEST)
     # Earlier spans enter as differences from the level, which spans the same space and keeps P well scaled.
     for k in range(TERMS - 1):
         total = 0.0
         for lag in range(SPAN_ENDS[k] + 1, SPAN_ENDS[k + 1] + 1):
-            total += ago(past, lag) - level
+            total += ago(past, lag + age) - level
         terms[k] = clip(total / (SPAN_ENDS[k + 1] - SPAN_ENDS[k]) / member.unit, _FARTHEST)
 
 

@@ -3,7 +3,7 @@
 import math
 
 from online_markov._core.jit import Record, inner, layout
-from online_markov.detect import band, catalogue, channel, kinds, states
+from online_markov.detect import band, catalogue, channel, guards, kinds, states
 
 _SETTLED = 8  # usual readings in a row that end a restart; one alone may be passing through the range
 # A restart also ends once it stops getting nearer: when the farthest reading in a window of this many is over
@@ -14,8 +14,8 @@ _LONGEST = 1_024  # readings, after which any restart is over
 _USUAL_WIDTHS = 1.2  # of the band around the usual level, which make the usual range
 
 RESTART = layout(
-    age="i8",  # readings so far, plus 1; 0 outside a restart
-    settled="i8",  # usual readings in a row
+    age="i8",  # rows so far, plus 1; 0 outside a restart
+    settled="i8",  # usual rows in a row
     farthest="f8",  # from the usual range in this window, in its half-widths
     farthest_before="f8",  # the same in the window before
 )
@@ -25,7 +25,7 @@ RESTART = layout(
 def begin(restart: Record) -> None:
     """Start a restart, as a planned stop ends."""
     restart.age = 1
-    restart.settled = _SETTLED - 1  # so a feed that is usual at once is judged at once
+    restart.settled = 0
     restart.farthest = 0.0
     restart.farthest_before = math.inf
 
@@ -36,8 +36,12 @@ def follow(restart: Record, channels: Record, readings: Record) -> bool:
     distance = _farthest(channels, readings)
     restart.settled = restart.settled + 1 if distance <= 1 else 0
     restart.farthest = max(restart.farthest, distance)
-    is_over = restart.settled >= _SETTLED or restart.age >= _LONGEST
-    if restart.age % _WINDOW == 0:
+    rows = guards.rows_per_round(channels)
+    needed = (
+        1 if restart.settled == restart.age else _SETTLED
+    )  # A feed that is usual at once is judged at once.
+    is_over = restart.settled >= needed * rows or restart.age >= _LONGEST * rows
+    if restart.age % (_WINDOW * rows) == 0:
         is_over |= restart.farthest > _NEARER * restart.farthest_before
         restart.farthest_before = restart.farthest
         restart.farthest = 0.0

@@ -91,6 +91,7 @@ def _check(core: Core) -> None:
         max(log["event"]["likeness"]["channel"][0], log["ring"]["likeness"]["channel"].max()) < max(count, 1),
         "channel",
     )
+    require(0 <= core.detector["bursting"][0] < max(count, 1), "channel")
     require(not log["event"]["active"][0] or log["event"]["likeness"]["reason"][0] > 0, "event")
     taught = core.lessons["likeness"]
     require(

@@ -1,23 +1,27 @@
 """Channels of labels, such as "RUN" and "IDLE": the discrete t_n, and how long each state lasts.
 
 Labels arrive as codes from 0. A stay is a run of one label, and its dwell time is how long it lasts. A
-reading is odd if its transition is rare, or if a dwell time is much longer or shorter than those before it.
-Both chances are given per reading, as the false-alarm rate is.
+reading is odd if its transition is rare, if a dwell time is much longer or shorter than those before it, or
+if its label is off schedule. All three chances are per reading, as the false-alarm rate is.
 """
 
 import math
 
+import numpy as np
+
 from online_markov._core.jit import Record, inner, layout
-from online_markov.detect.reasons import UNUSUAL_DWELL, UNUSUAL_TRANSITION
+from online_markov.detect import schedule
+from online_markov.detect.reasons import OUT_OF_SEASON, UNUSUAL_DWELL, UNUSUAL_TRANSITION
 from online_markov.predictor import clock
 
-MOST_LABELS = 64  # keeps the matrix of transitions at 32 KB
-# c rare transitions count as c² / (c + _DISCOUNT), so that one fault does not excuse the next.
-_DISCOUNT = 4.0
+MOST_LABELS = schedule.MOST_LABELS
 _FIRST_STAYS = 5  # of a state, before its dwell times are judged
 _MOST_FREEDOM = 30.0  # degrees, of the Student t for a log dwell time; its tail stays heavier than a normal's
 _LEAST_DEVIATION = 0.05  # added to the standard deviation of log dwell times, which is 0 for a timer
 _ROUNDING = 0.3  # intervals: the standard deviation, 1/√12, of a time that is known to within one
+# Stays that end by chance are often very short: their logarithm has a Gumbel law, with a long lower tail.
+_IRREGULAR = 0.6  # A state whose log dwell times have a larger standard deviation is taken to end by chance.
+_GUMBEL_DEVIATION = math.pi / math.sqrt(6)  # This is the standard deviation of the standard Gumbel law.
 _MARGIN = 1.25  # the factor by which a dwell time must pass the longest, or the shortest, so far
 _MOST_GROWTH = 1.5  # the factor by which one stay may move those two, so that a fault is not learned at once
 _MEMORY = 1_000.0  # stays, over which old dwell times are forgotten
@@ -28,14 +32,16 @@ _SAME_TIME = 5_400.0  # seconds; it allows for daylight saving, and for a last c
 _DAY = 86_400.0
 _WEEK = 7 * _DAY
 
-LONG_STAY = layout(start="f8", duration="f8", code="i8")
+LONG_STAY = layout(start="f8", duration="f8", code="i8", weight="i8")  # in earlier stays
 DWELL = layout(count="f8", centre="f8", variance="f8", shortest="f8", longest="f8")  # of log dwell times
 STATES = layout(
     dwells=(DWELL, MOST_LABELS),
     long_stays=(LONG_STAY, _LONG_STAYS),  # a ring
+    schedule=schedule.SCHEDULE,
     clock=clock.CLOCK,  # in seconds, or in rows for a feed without times
     transitions=("f8", (MOST_LABELS, MOST_LABELS)),  # counts, from a row's label to a column's
     readings="f8",  # learned
+    age="f8",  # the time for which it has learned, gaps apart
     long_stay_count="i8",
     label="i8",  # the latest, plus 1; 0 before the first
     duration="f8",  # of the stay so far
@@ -44,16 +50,34 @@ STATES = layout(
 
 
 @inner
-def judge(states: Record, code: int, t: float) -> tuple[float, int, float]:
-    """The p-value of the next label, its reason, and its probability under t_n."""
+def judge(states: Record, code: int, t: float, local_time: float) -> tuple[float, int, float]:
+    """The p-value of the next label, its reason, and its probability under t_n. `local_time` may be NaN."""
+    p, reason, probability = _judge_sequence(states, code, t)
+    if not math.isnan(local_time) and states.readings > 0:
+        by_schedule = schedule.chance(states.schedule, code, schedule.hour_of(local_time), states.readings)
+        if by_schedule < p and _arrivals(states, code) > 0:  # A new label is an unusual transition.
+            return by_schedule, OUT_OF_SEASON, probability
+    return p, reason, probability
+
+
+@inner
+def _arrivals(states: Record, code: int) -> float:
+    """How often a label has been learned."""
+    total = 0.0
+    for other in range(MOST_LABELS):
+        total += states.transitions[other, code]
+    return total
+
+
+@inner
+def _judge_sequence(states: Record, code: int, t: float) -> tuple[float, int, float]:
+    """`judge`, by the transition and the dwell time alone."""
     last = states.label - 1
     if last < 0 or states.readings == 0:
         return 1.0, UNUSUAL_TRANSITION, 1.0
     exits = 0.0
     successors = 0.0
-    arrivals = 0.0
     for other in range(MOST_LABELS):
-        arrivals += states.transitions[other, code]
         if other != last:
             exits += states.transitions[last, other]
             successors += states.transitions[last, other] > 0
@@ -61,7 +85,7 @@ def judge(states: Record, code: int, t: float) -> tuple[float, int, float]:
     total = exits + states.transitions[last, last]
     probability = (states.transitions[last, code] + 1 / MOST_LABELS) / (total + 1)
     is_after_gap = _is_after_gap(states, t)
-    if is_after_gap and arrivals > 0:  # any known state may have been reached meanwhile
+    if is_after_gap and _arrivals(states, code) > 0:  # Any known state may have been reached meanwhile.
         return 1.0, UNUSUAL_TRANSITION, probability
     by_dwell = 1.0 if is_after_gap else _dwell_chance(states, last, code != last, t)
     by_order = _transition_chance(states, last, code, exits / max(successors, 1.0)) if code != last else 1.0
@@ -69,13 +93,16 @@ def judge(states: Record, code: int, t: float) -> tuple[float, int, float]:
 
 
 @inner
-def advance(states: Record, code: int, t: float, learning: bool) -> None:
+def advance(states: Record, code: int, t: float, local_time: float, learning: bool) -> None:
     """Move on to the next label."""
     if _is_after_gap(states, t):
         interrupt(states)
     last = states.label - 1
     states.duration += _elapsed(states, t)
+    if not math.isnan(local_time):
+        schedule.advance(states.schedule, code, last, schedule.hour_of(local_time), learning)
     if learning and last >= 0:
+        states.age += _elapsed(states, t)
         states.readings += 1
         states.transitions[last, code] += 1
         if code != last and states.whole and states.duration > 0:
@@ -89,7 +116,9 @@ def advance(states: Record, code: int, t: float, learning: bool) -> None:
 
 @inner
 def transition_code(states: Record, code: int, reason: int) -> float:
-    """A number for the odd transition, or for the state that lasted, by which feedback knows it again."""
+    """A number for the odd transition or state, by which feedback knows it again."""
+    if reason == OUT_OF_SEASON:
+        return -1 - code
     return states.label if reason == UNUSUAL_DWELL else states.label * MOST_LABELS + code
 
 
@@ -138,8 +167,7 @@ def _transition_chance(states: Record, last: int, code: int, exits_per_successor
         for column in range(MOST_LABELS):
             count = states.transitions[row, column]
             as_rare += count if count <= max(own, 1.0) and column != row else 0.0
-    discounted = as_rare * as_rare / (as_rare + _DISCOUNT)
-    return min((discounted + 1 / (1 + exits_per_successor)) / states.readings, 1.0)
+    return min((schedule.discounted(as_rare) + 1 / (1 + exits_per_successor)) / states.readings, 1.0)
 
 
 @inner
@@ -162,7 +190,12 @@ def _dwell_chance(states: Record, last: int, leaving: bool, t: float) -> float:
     z = (length - dwell.centre) / deviation
     freedom = min(dwell.count - 1, _MOST_FREEDOM)
     tail = (1 + z * z / freedom) ** (-0.5 * freedom) / max(abs(z), 1.0)  # close to the t's, far out
-    return min(tail * dwell.count / states.readings, 1.0)
+    if is_short and dwell.variance > _IRREGULAR**2:
+        tail = max(tail, math.exp(_GUMBEL_DEVIATION * z - np.euler_gamma))
+    stays = 0.0
+    for other in range(MOST_LABELS):
+        stays += states.dwells[other].count
+    return min(tail * stays / states.readings, 1.0)
 
 
 @inner
@@ -179,7 +212,8 @@ def _is_routine(states: Record, code: int, start: float, duration: float) -> boo
         if earlier.code == code and _MARGIN * earlier.duration >= duration:
             period = _WEEK if earlier.duration > _DAY else _DAY
             apart = start - earlier.start
-            count += apart > period / 2 and (apart + _SAME_TIME) % period <= 2 * _SAME_TIME
+            if apart > period / 2 and (apart + _SAME_TIME) % period <= 2 * _SAME_TIME:
+                count += earlier.weight
     return count >= _EARLIER_STAYS
 
 
@@ -194,6 +228,9 @@ def _learn_stay(states: Record, code: int, t: float) -> None:
         newest.start = start
         newest.duration = states.duration
         newest.code = code
+        # A long stay in the first week is far more likely a schedule than a fault.
+        is_first = states.age - states.duration < _WEEK
+        newest.weight = _EARLIER_STAYS if is_first else 1
         states.long_stay_count += 1
     if not is_routine:
         _learn_dwell(states.dwells[code], math.log(states.duration))

@@ -46,6 +46,7 @@ DETECTOR = layout(
     rate="f8",  # false alarms per reading, or
     rate_per_second="f8",
     position="i8",  # rows so far
+    bursting="i8",  # the oddest channel of the latest row that the calibration has seen
     offset="f8",  # of the local clock from UTC at the latest row; NaN before the first
     shift="f8",  # the sum of its changes for daylight saving
     muted_until="f8",  # minus infinity when not muted
@@ -227,9 +228,7 @@ def _assess(
         if readings[i].judged and readings[i].present:
             gross.enforce(channels[i], readings[i], calibration.lift(detector.calibration))
         elif channels[i].meter.kind == kinds.STATE and not math.isnan(readings[i].conversion.raw):
-            _weigh_label(
-                detector, channels[i], readings[i], labels[channels[i].labels], _label_time(detector, row)
-            )
+            _weigh_label(detector, channels[i], readings[i], labels[channels[i].labels], row)
     row.oddest, space.evidence = pooling.pool(readings)
     row.score, row.p_value = 0.0, 1.0
     if row.oddest >= 0:
@@ -249,9 +248,10 @@ def _label_time(detector: Record, row: Record) -> float:
 
 
 @inner
-def _weigh_label(detector: Record, own: Record, reading: Record, labels: Record, t: float) -> None:
+def _weigh_label(detector: Record, own: Record, reading: Record, labels: Record, row: Record) -> None:
     code = int(reading.conversion.raw)
-    p, reading.reason, reading.frame.density = states.judge(labels, code, t)
+    t = _label_time(detector, row)
+    p, reading.reason, reading.frame.density = states.judge(labels, code, t, row.time + detector.shift)
     reading.evidence = calibration.evidence_at(detector.calibration, p)
     reading.severity = severity.from_logit(reading.evidence + _LABEL_SEVERITY)
     reading.transition = states.transition_code(labels, code, reading.reason)
@@ -304,10 +304,9 @@ def _decide(
 @inner
 def _expected_in_incident(event: Record, own: Record, reading: Record, alarm: bool, shown: Record) -> None:
     reason = event.likeness.reason
-    if reason in (reasons.SPIKE, reasons.LEVEL_SHIFT) or (alarm and reason == reasons.DRIFT):
-        shown.expected = event.before.expected
-        shown.low = event.before.low
-        shown.high = event.before.high
+    is_from_onset = reason in (reasons.SPIKE, reasons.LEVEL_SHIFT) or (alarm and reason == reasons.DRIFT)
+    if is_from_onset and not (alarm and band.holds(event.before, reading.y)):
+        band.copy(event.before, shown)
     else:
         band.before_fault(own, reading, reason, shown)
 
@@ -338,7 +337,7 @@ def _absorb(
     if row.oddest >= 0:
         detector.lingering.severity = space.lingering
         if learning and readings[row.oddest].present:  # the evidence of a label is a p-value already
-            calibration.learn(detector.calibration, space.evidence, row.p_value, len(channels))
+            _calibrate(detector, space, channels, readings)
     if _has_reading(readings):
         clock.tick(detector.clock, row.time)
         for i in range(len(channels)):
@@ -351,12 +350,24 @@ def _absorb(
     machine.absorb(channels, readings, inverse, work, learning)
     for i in range(len(channels)):
         own, conversion = channels[i], readings[i].conversion
+        incidents.note_odd_channel(own, readings[i], row)
         if own.meter.kind != kinds.STATE:
             own.misjudged = kinds.advance(own.meter, own.engine, own.memory, t, conversion) and learning
             space.rebuild |= own.misjudged
         elif not math.isnan(conversion.raw):
-            states.advance(labels[own.labels], int(conversion.raw), _label_time(detector, row), learning)
+            states.advance(labels[own.labels], int(conversion.raw), _label_time(detector, row), t, learning)
             own.learned += learning
+
+
+@inner
+def _calibrate(detector: Record, space: Record, channels: Record, readings: Record) -> None:
+    """Learn a row's evidence. A burst is followed in its own channel, or the others' rows would end it."""
+    if machine.is_lasting_break(channels[space.row.oddest]):  # It is held out, so its evidence stays high.
+        return
+    i = detector.bursting
+    if detector.calibration.burst == 0 or not guards.is_waiting(channels[i], readings[i]):
+        calibration.learn(detector.calibration, space.evidence, space.row.p_value, len(channels))
+        detector.bursting = space.row.oddest
 
 
 @inner

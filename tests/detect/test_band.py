@@ -62,3 +62,23 @@ def test_surprise_is_minus_log_of_the_transition_density(name):
     surprise = MarkovDetector().update_many(values).surprise[1:]
     assert np.mean(surprise[5_000:] - truth[5_000:]) == pytest.approx(0, abs=0.04)
     assert np.corrcoef(surprise[5_000:], truth[5_000:])[0, 1] > 0.95
+
+
+def test_a_ramp_on_a_still_weekend_leaves_its_band_and_becomes_a_drift():
+    day, hour = np.divmod(np.arange(288 * 34) / 12, 24)
+    values = 44 + 6 * (day % 7 < 5) * np.clip(np.minimum(hour - 6, 19 - hour), 0, 1)
+    values += 0.15 * processes.ar(0.0, len(day))
+    values[288 * 33 :] += np.arange(288) / 8
+    verdicts = MarkovDetector().update_many(values, MONDAY + 300.0 * np.arange(len(day)))
+    row = 288 * 33 + verdicts.alarm[288 * 33 :].argmax()
+    assert verdicts.low[row] < 44 < verdicts.high[row] < values[row]
+    assert verdicts.reason[288 * 33 + 100] == "drift"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_drift_inside_the_range_of_a_slow_feed_leaves_its_band(seed):
+    values = processes.ar(0.999, len(STEP), seed)
+    values += np.maximum(STEP - 3_500, 0) * 0.8 * np.sign(values[:3_500].mean() - values[3_500])
+    verdicts = MarkovDetector().update_many(values)
+    row = 3_500 + verdicts.alarm[3_500:].argmax()
+    assert verdicts.alarm[row] and not verdicts.low[row] <= values[row] <= verdicts.high[row]

@@ -161,3 +161,63 @@ def test_bare_numbers_can_warm_up_a_named_channel():
 def test_too_many_channels_are_refused():
     with pytest.raises(ValueError, match="more than 256"):
         MarkovDetector().update(dict.fromkeys(range(257), 0.0))
+
+
+@pytest.mark.parametrize("size", [8.0, 30.0])
+def test_a_lasting_break_is_held_out_and_then_adopted_and_its_repair_is_no_fault(size):
+    columns = plant(6_100)
+    columns["flow"][3_000:5_000] += size * np.minimum(np.arange(2_000) / 20, 1)
+    columns["flow"][4_000:4_050] += 4
+    columns["flow"][6_000:6_050] -= 4
+    verdicts = MarkovDetector().update_many(columns)
+    first, second, third = 3_000 + np.flatnonzero(verdicts.alarm[3_000:])
+    assert first < 3_020 and 4_000 <= second < 4_050 and 6_000 <= third < 6_050
+    assert verdicts.incident[3_220] and not verdicts.incident[3_350]
+    implied = {"flow": 30 + 10 * columns["pressure"][3_220], "pressure": (columns["flow"][3_220] - 30) / 10}
+    late = verdicts[3_220]
+    assert abs(late.expected - implied[late.channel]) < 0.15 * abs(
+        columns[late.channel][3_220] - late.expected
+    )
+
+
+def in_turn(table):
+    """The same readings with each channel in a row of its own, and their times."""
+    length, count = table.shape
+    rows = np.full((length, count, count), np.nan)
+    rows[:, range(count), range(count)] = table
+    return rows.reshape(-1, count), (300.0 * np.arange(length)[:, None] + 40 * np.arange(count)).ravel()
+
+
+def unrelated(n=3_400):
+    return np.column_stack([processes.ar(0.5, n, seed) for seed in range(6)])
+
+
+@pytest.mark.parametrize("lag", [0, 5])
+def test_one_event_in_channels_that_report_in_turn_is_one_incident(lag):
+    table = unrelated()
+    table[3_000:3_100, 0] += 30
+    table[3_000 + lag : 3_100, 1:3] += 30
+    for rows, t, step in [(table, 300.0 * np.arange(3_400), 1), (*in_turn(table), 6)]:
+        verdicts = MarkovDetector("1/1y").update_many(rows, t)
+        assert (np.flatnonzero(verdicts.alarm) // step).tolist() == [3_000]
+
+
+def test_a_long_fault_does_not_blunt_channels_that_report_in_turn():
+    table = unrelated(6_001)
+    for start in range(1_000, 5_000, 500):
+        table[start : start + 80, 0] += 30 * (-1) ** (start // 500)
+    table[6_000, 3] += 18
+    assert MarkovDetector("1/30d").update_many(*in_turn(table)).alarm[-3]
+
+
+def test_a_restart_waits_for_every_channel_that_reports_in_turn():
+    table = unrelated()
+    table[3_000:3_060, 5] -= 40 * np.minimum(np.arange(60, 0, -1) / 40, 1)
+    rows, t = in_turn(table)
+    detector = MarkovDetector("1/1y")
+    detector.update_many(rows[:18_000], t[:18_000])
+    detector.mute()
+    detector.update_many(rows[18_000:18_120], t[18_000:18_120])
+    detector.unmute()
+    verdicts = detector.update_many(rows[18_120:], t[18_120:])
+    assert verdicts.muted[:200].all() and not verdicts.muted[400:].any() and not verdicts.alarm.any()
