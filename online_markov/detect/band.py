@@ -13,16 +13,22 @@ from online_markov._core.jit import Record, inner, layout
 from online_markov.detect import catalogue, reasons
 from online_markov.predictor import calendar, tables
 
-_OUTSIDE = 0.005  # of healthy readings beyond each edge
-FIRST_WIDTH = 3.6  # mean absolute misses; for normal noise the edge is at 3.2
-_GAIN = 40.0  # over the count of readings: the best step, where the tail's log falls 5 times as fast as z's
-_FIRST_COUNT = 200.0
-_LEAST_GAIN = 0.02
-_NARROWEST = 1e-3
-_WIDEST = 1e6
-_NORMAL_EDGE = 2.576  # standard errors
-_STIRRING = -5.0  # the evidence from which a forecast may already be following a fault
-_JUMP = 0.5  # of its distance from the usual level that a reading must make at once to count as a jump
+_OUTSIDE = 0.005  # This share of healthy readings lies beyond each edge.
+FIRST_WIDTH = 3.6  # An edge starts this many mean absolute misses out; for normal noise it belongs at 3.2.
+_GAIN = 40.0  # This over the count of readings is the best step, for a tail about as steep as a normal one.
+_FIRST_COUNT = 200.0  # This is added to that count, so that the first readings cannot throw an edge far.
+_LEAST_GAIN = 0.02  # The step never falls below this, so that an edge follows a feed that changes.
+_NARROWEST = 1e-3  # A width stays above this, so that it can grow again after a long constant spell.
+_WIDEST = 1e6  # It stays below this, so that junk cannot make it overflow.
+_NORMAL_EDGE = 2.576  # This many standard errors each way hold 99% of a normal law.
+_STIRRING = -5.0  # From this evidence on, a forecast may already be following a fault.
+_JUMP = 0.5  # A reading has jumped if it came this share of its distance from the usual level at once.
+# In the forecast's scale, the latest misses widen the band as soon as a feed gets rough.
+_RECENT_WEIGHT = 0.3
+_STEADY_WEIGHT = 0.5  # Misses over a longer stretch count most, since a few say little.
+_LASTING_WEIGHT = 0.2  # The long-run miss keeps the band from closing in a calm spell.
+_LEAST_DENSITY = 1e-100  # A lower density shows that the predictor has clipped the reading.
+_TAIL_POWER = 3  # The predictor's Student-t density falls as this power of the miss.
 _WANDER_MEMORY = 512  # The usual distance from the recent level is the mean over about this many readings.
 _FEWEST_DAYS = 2  # One earlier day does not show how much days differ.
 # These reasons say that a reading is not where it should be.
@@ -144,10 +150,9 @@ def surprise(channel: Record, reading: Record) -> float:
     unit = math.log(channel.engine.scales.error)
     # Past the clip, extend the Student-t tail, whose density falls as z⁻³.
     miss = abs(reading.y - reading.frame.predicted)
-    beyond = (
-        math.log(miss) - unit - math.log(tables.FARTHEST_Z) if reading.frame.density < 1e-100 < miss else 0.0
-    )
-    return unit - math.log(reading.frame.density) + 3 * max(beyond, 0.0)
+    is_clipped = reading.frame.density < _LEAST_DENSITY < miss
+    beyond = math.log(miss) - unit - math.log(tables.FARTHEST_Z) if is_clipped else 0.0
+    return unit - math.log(reading.frame.density) + _TAIL_POWER * max(beyond, 0.0)
 
 
 @inner
@@ -172,11 +177,10 @@ def advance(channel: Record, reading: Record, learning: bool) -> None:
 
 @inner
 def _forecast_scale(channel: Record, reading: Record) -> float:
+    """The miss to expect at this reading. It is larger after a gap."""
     now = channel.engine.context
-    return max(
-        0.3 * now.recent_error + 0.5 * now.steady_error + 0.2 * channel.engine.scales.error,
-        reading.frame.gap_error,
-    )
+    lately = _RECENT_WEIGHT * now.recent_error + _STEADY_WEIGHT * now.steady_error
+    return max(lately + _LASTING_WEIGHT * channel.engine.scales.error, reading.frame.gap_error)
 
 
 @inner
@@ -196,6 +200,7 @@ def _set(channel: Record, expected: float, low: float, high: float, out: Record)
 
 @inner
 def _track(widths: np.ndarray, which: int, miss: float, gain: float) -> None:
+    """Move a band's edges by one standardised miss. The steps balance when _OUTSIDE of them lie beyond."""
     for side in range(2):
         width = widths[which, side]
         is_outside = (miss if side else -miss) > width

@@ -9,23 +9,30 @@ from online_markov._core.jit import Record, inner, layout
 from online_markov.detect import band, catalogue, extremes, guards, head, lessons, reasons
 from online_markov.detect.reasons import FITTED_REASONS
 
-_ONSET = 3  # first readings, at which a level shift cannot be told from a spike
-_HELD = 6  # readings that must stay where a jump went, for it to be a level shift
-_REVISION = 1.3  # times the votes of the present reason that another needs in order to replace it
-_STUCK_RUN = 12  # equal readings
-_RARE_RUN = 0.01  # the tail probability below which such a run is a stuck sensor
-_LARGEST_KEPT = 0.97  # of the largest miss, at each reading
-_NEW_MISSES = 8.0  # typical misses that a jump must exceed to be a fault of its own
-_SETTLING = 6  # readings after an alarm in which a larger jump is still part of it
-_LEAP = 0.8  # the head's input for a step a tenth larger than the largest healthy one
+_ONSET = 3  # For this many first readings, a level shift cannot be told from a spike.
+_HELD = 6  # This many readings must stay where a jump went, for it to be a level shift.
+_HELD_WINDOW = 2 * _HELD  # Those are counted among this many first readings, as noise may hide some.
+_DISPLACED = 0.5  # A reading has stayed if it is nearer to where the jump went than to where it began.
+# Another reason needs this many times the votes of the present one, so that it does not flap.
+_REVISION = 1.3
+_WEAK_VOTE = 0.2  # A reading at the onset, or back at the old level, says little and votes with this weight.
+_STUCK_RUN = 12  # A stuck sensor gives at least this many equal readings.
+_RARE_RUN = 0.01  # Such a run must also be this rare on its feed.
+_LARGEST_KEPT = 0.97  # This share of an event's largest miss is kept at each reading, so that it fades.
+_NEW_RATIO = 2  # Inside an event, a jump must be this many times that miss to be a fault of its own.
+_NEW_MISSES = 8.0  # It must also exceed this many typical misses.
+_NEARER = 0.5  # A jump that lands within this share of its size from the old level is the way back.
+_SETTLING = 6  # For this many readings after an alarm, a larger jump is still part of it.
+_LEAP = 0.8  # This is the head's input for a step a tenth larger than the largest healthy one.
 _UNSEEN = 0.1  # A level this share of the healthy range beyond it is usual at no time of day.
-_SMOOTH = 2.0  # typical misses in a typical step, from which a feed keeps its slope
-_HOME = 0.25  # of a jump, within which a reading is back where the feed was
-_UNDONE = 0.35  # of a jump, within which a reverse one undoes it
-_LONGEST_SHIFT = 20_000  # readings, after which a jump back is no longer taken for a recovery
-_ECHO = 128  # readings after an incident in which a like one may be the same, flaring up again
-_ON_TIME = 0.02  # of the interval between two events, within which a third is on their schedule
-_SHORTEST_SCHEDULE = 32  # readings
+_SMOOTH = 2.0  # A feed whose typical step is this many typical misses keeps its slope through a jump.
+_HOME = 0.25  # A reading within this share of a jump from where the feed was is back there.
+_UNDONE = 0.35  # A reverse jump undoes a jump if their sizes agree to within this share.
+_LONGEST_SHIFT = 20_000  # After this many readings, a jump back is no longer taken for a recovery.
+_ECHO = 128  # For this many readings after an incident, a like one may be the same, flaring up again.
+_ON_TIME = 0.02  # A third event is on schedule if its interval is within this share of the one before.
+_SHORTEST_SCHEDULE = 32  # Events fewer than this many readings apart are one burst, and no schedule.
+_SAME_SIZE = 0.5  # A scheduled jump is within this share of the size of the one before.
 
 EVENT = layout(
     likeness=lessons.LIKENESS,  # its channel and reason among the rest
@@ -97,20 +104,20 @@ def begin(event: Record, channel: Record, reading: Record, index: int, position:
     likeness.sign = math.copysign(1.0, event.jump)
     is_like = likeness.reason == earlier_reason or likeness.sign == earlier_sign
     event.echo = is_soon and is_like and not event.jumped and likeness.reason != reasons.SPIKE
-    event.scheduled = (
-        is_on_time and not event.ruled and earlier_jump != 0 and 0.5 < event.jump / earlier_jump < 1.5
-    )
+    is_same_size = earlier_jump != 0 and 1 - _SAME_SIZE < event.jump / earlier_jump < 1 + _SAME_SIZE
+    event.scheduled = is_on_time and is_same_size and not event.ruled
     event.ruled |= reading.untimely and not event.unprecedented
 
 
 @inner
 def follow(event: Record, channel: Record, reading: Record, is_notable: bool) -> None:
     """Take in a present reading of the event's channel. A notable one votes on its reason."""
-    likeness, values = event.likeness, reading.description.values
+    likeness = event.likeness
+    values = reading.description.values
     event.largest = max(event.largest * _LARGEST_KEPT, abs(reading.y - reading.frame.predicted))
-    is_displaced = event.jump != 0 and _departure(event, reading) / event.jump > 0.5
+    is_displaced = event.jump != 0 and _departure(event, reading) / event.jump > _DISPLACED
     event.returned |= event.age > 0 and _is_way_back(event, channel, reading)
-    event.displaced += is_displaced and event.age < 2 * _HELD
+    event.displaced += is_displaced and event.age < _HELD_WINDOW
     if is_notable:
         for k in range(FITTED_REASONS):
             if values[lessons.MEASURE[k]] > event.sizes[k]:
@@ -135,10 +142,10 @@ def is_new(event: Record, channel: Record, reading: Record, index: int) -> bool:
     if index != event.likeness.channel:
         return band.has_jumped(channel, reading) and event.calm >= _SETTLING
     miss = abs(reading.y - reading.frame.predicted)
-    is_large = miss > 2 * event.largest and miss > _NEW_MISSES * max(
-        channel.engine.context.steady_error, channel.engine.scales.error
-    )
-    is_way_back = abs(reading.y - event.before.expected) < 0.5 * miss or _is_way_back(event, channel, reading)
+    typical_miss = max(channel.engine.context.steady_error, channel.engine.scales.error)
+    is_large = miss > _NEW_RATIO * event.largest and miss > _NEW_MISSES * typical_miss
+    is_near = abs(reading.y - event.before.expected) < _NEARER * miss
+    is_way_back = is_near or _is_way_back(event, channel, reading)
     came_unstuck = event.likeness.reason in (reasons.STUCK, reasons.QUIETER) and event.calm < _SETTLING
     return is_large and not is_way_back and not came_unstuck and event.likeness.reason != reasons.BEYOND_LIMIT
 
@@ -146,7 +153,8 @@ def is_new(event: Record, channel: Record, reading: Record, index: int) -> bool:
 @inner
 def matters(event: Record, channel: Record, reading: Record) -> bool:
     """Whether the channel's settings let an event raise an alarm, judged at one of its odd readings."""
-    guard, reason = channel.guard, event.likeness.reason
+    guard = channel.guard
+    reason = event.likeness.reason
     if (event.recovery and reason != reasons.STUCK) or (event.scheduled and event.age < event.interval // 2):
         return False
     is_unfiltered = guard.direction == 0 and guard.min_deviation == 0
@@ -155,7 +163,7 @@ def matters(event: Record, channel: Record, reading: Record) -> bool:
     deviation = reading.y - event.before.expected
     if reason == reasons.BROKEN_RELATION and not math.isnan(reading.implied):
         deviation = reading.y - reading.implied
-    if event.age > 1 and abs(deviation) < max(event.before.high - event.before.low, 0.25 * abs(event.jump)):
+    if event.age > 1 and abs(deviation) < max(event.before.high - event.before.low, _HOME * abs(event.jump)):
         return False  # the way back from a silenced departure
     return guards.is_wanted(guard, deviation)
 
@@ -170,7 +178,7 @@ def _is_way_back(event: Record, channel: Record, reading: Record) -> bool:
 @inner
 def _departure(event: Record, reading: Record) -> float:
     """How far a reading is from where the feed was heading before the event."""
-    return reading.y - event.before.expected - event.slope * min(event.age, 2 * _HELD)
+    return reading.y - event.before.expected - event.slope * min(event.age, _HELD_WINDOW)
 
 
 @inner
@@ -204,13 +212,16 @@ def _first_reason(channel: Record, reading: Record, jumped: bool) -> int:
 @inner
 def _vote(event: Record, reading: Record) -> None:
     """Add the head's probabilities for each reason, and revise the event's."""
-    outputs, votes, likeness = reading.activations.outputs, event.votes, event.likeness
-    highest, total = outputs[head.FIRST_REASON + reading.reason - 1], 0.0
+    outputs = reading.activations.outputs
+    votes = event.votes
+    likeness = event.likeness
+    highest = outputs[head.FIRST_REASON + reading.reason - 1]
+    total = 0.0
     for k in range(FITTED_REASONS):
         total += math.exp(outputs[head.FIRST_REASON + k] - highest)
-    is_held = event.displaced >= _HELD and event.displaced >= min(event.age, 2 * _HELD) - 1
+    is_held = event.displaced >= _HELD and event.displaced >= min(event.age, _HELD_WINDOW) - 1
     is_back = event.jumped and abs(_departure(event, reading)) < _HOME * abs(event.jump)
-    weight = 0.2 if event.age < _ONSET or is_back else 1.0
+    weight = _WEAK_VOTE if event.age < _ONSET or is_back else 1.0
     best = 0
     for k in range(FITTED_REASONS):
         votes[k] += weight * math.exp(outputs[head.FIRST_REASON + k] - highest) / total

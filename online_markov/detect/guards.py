@@ -5,15 +5,18 @@ import math
 from online_markov._core.jit import Record, inner, layout
 from online_markov.detect import catalogue, kinds, reasons
 
-_CLEARING_READINGS = 40  # within the limits, before passing one is a new incident; so noise does not flap
+# A limit alarms again only after this many readings within it, so noise does not flap.
+_CLEARING_READINGS = 40
 # A channel is silent after _SILENT_FACTOR times its longest usual absence, plus _SILENT_ROWS rows.
 _SILENT_FACTOR = 3.0
 _SILENT_ROWS = 8.0
-_ABSENCE_DECAY = 1 - 1e-4  # of that longest absence at each reading, so that an old outage is forgotten
-_ABSENCE_GROWTH = 1.5  # the factor by which one outage may lengthen it, so that the next still alarms
+# This share of that absence is kept at each reading, so an old outage is forgotten.
+_ABSENCE_DECAY = 1 - 1e-4
+_ABSENCE_GROWTH = 1.5  # One outage may lengthen it only by this factor, so that the next still alarms.
 _PACE_MEMORY = 32  # A channel's pace is the mean over about this many readings.
-_LEAST_DRIFT = 6.0  # spreads that a silenced drift must also go, so that a daily swing cannot complete it
-_RETURNED = 0.25  # the share of its farthest distance within which a silenced drift is over
+# A silenced drift must also go this many spreads, so that a daily swing cannot complete it.
+_LEAST_DRIFT = 6.0
+_RETURNED = 0.25  # A silenced drift is over once it is back within this share of its farthest distance.
 
 GUARD = layout(
     direction="f8",  # 1, -1, or 0 for both

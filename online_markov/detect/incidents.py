@@ -5,16 +5,17 @@ import math
 from online_markov._core.jit import Record, inner, layout
 from online_markov.detect import channel, events, guards, lessons, reasons
 
-KEPT = 32  # latest incidents remembered
-_CALM = 24  # ordinary readings in a row that end an event
-_CALM_SHARE = 0.05  # of the readings between two false alarms, if that is fewer
-_NOTABLE_TIMES = 6.0  # the false-alarm rate, but at most
-_NOTABLE = 1e-3  # this p-value, keeps an event open
-_FRESH = 24  # readings; channels that go wrong within these of each other are one incident
-_FEW = 2  # channels; an incident in more is the machine's, and takes in any others that follow
-WHOLE_FEED = 1.0  # the size of a silence in which no channel reports
-_DOUBT_SHARE = 0.1  # of the false-alarm rate: the p-value at which a doubtful event alarms
-_RECOVERED = 48  # readings without evidence in an event's own channel, after which another's fault is new
+KEPT = 32  # This many of the latest incidents are remembered.
+_CALM = 24  # This many ordinary readings in a row end an event.
+_CALM_SHARE = 0.05  # At a high rate, this share of the readings between two false alarms ends it sooner.
+_NOTABLE_TIMES = 6.0  # A p-value within this many times the false-alarm rate keeps an event open.
+_NOTABLE = 1e-3  # A p-value above this never does, unless it is odd, since chance gives too many.
+_FRESH = 24  # Channels that go wrong within this many readings of each other are one incident.
+_FEW = 2  # An incident in more channels than this is the machine's, and takes in any that follow.
+WHOLE_FEED = 1.0  # This is the magnitude of a silence in which no channel reports.
+_DOUBT_SHARE = 0.1  # An echo alarms only at this share of the false-alarm rate.
+_RECOVERED = 48  # After this many readings without evidence in an event's channel, another's fault is new.
+_BAND_SPREADS = 3  # The band before a long drift reaches this many spreads each way, as for normal noise.
 
 INCIDENT = layout(
     likeness=lessons.LIKENESS,
@@ -56,7 +57,8 @@ def watch(log: Record, channels: Record, readings: Record, taught: Record, row: 
         return False
 
     index = event.likeness.channel
-    own, reading = channels[index], readings[index]
+    own = channels[index]
+    reading = readings[index]
     is_held = is_known_fault or _is_held_open(event, channels, readings)
     if reading.present:
         events.follow(event, own, reading, is_notable and (row.oddest == index or reading.evidence > 0))
@@ -115,11 +117,13 @@ def _update_incident(log: Record, row: Record, is_odd: bool) -> None:
 @inner
 def _begin_by_rule(event: Record, channels: Record, readings: Record, row: Record) -> bool:
     """Begin the event that a rule calls for, if any. A limit comes before the other rules."""
-    index, reason = -1, reasons.NO_REASON
+    index = -1
+    reason = reasons.NO_REASON
     for i in range(len(channels)):
         ruled = guards.rule(channels[i], readings[i], channel.is_ready(channels[i]))
         if ruled != reasons.NO_REASON and (index < 0 or ruled == reasons.BEYOND_LIMIT != reason):
-            index, reason = i, ruled
+            index = i
+            reason = ruled
     is_reported = event.active and event.reported
     if is_reported and event.likeness.reason == reasons.SILENT and index < 0:
         is_whole = event.likeness.magnitude == WHOLE_FEED
@@ -130,8 +134,8 @@ def _begin_by_rule(event: Record, channels: Record, readings: Record, row: Recor
     if reason == reasons.DRIFT:
         guard = channels[index].guard
         event.before.expected = guard.anchor
-        event.before.low = guard.anchor - 3 * guard.anchor_spread
-        event.before.high = guard.anchor + 3 * guard.anchor_spread
+        event.before.low = guard.anchor - _BAND_SPREADS * guard.anchor_spread
+        event.before.high = guard.anchor + _BAND_SPREADS * guard.anchor_spread
     return True
 
 
@@ -163,7 +167,8 @@ def _is_another(log: Record, channels: Record, readings: Record, oddest: int) ->
 @inner
 def _unrelated_fault(event: Record, channels: Record, readings: Record, row: Record) -> int:
     """A channel that goes wrong by itself during an incident that has stayed within a few others, or -1."""
-    found, involved = -1, 0
+    found = -1
+    involved = 0
     for i in range(len(channels)):
         age = channels[i].quarantine.age
         involved += age > _FRESH

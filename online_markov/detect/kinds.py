@@ -15,28 +15,28 @@ from online_markov.predictor.scales import clip
 KINDS = ("auto", "level", "counter", "angle", "state")
 AUTO, LEVEL, COUNTER, ANGLE, STATE = range(len(KINDS))
 
-TURN = 360.0  # degrees
+TURN = 360.0  # Angles are in degrees.
 # An unwrapped angle is brought back a turn once it is this far from its usual direction. That is past the
 # opposite direction, so that noise there does not send it to and fro.
 _FARTHEST_ANGLE = 240.0
-_MOVED_READINGS = 64  # of the history that are brought back with it, which is more than the predictor's lags
-_LONGEST_MOVED_MEAN = 64  # readings; longer means of an angle stay near the usual direction
-_SMALLEST_WRAP = 0.75 * TURN  # a smaller step is no evidence that a feed is an angle
-_LARGEST_ANGLE = 1e15  # degrees; keeps a number of turns within an integer
-_PLAUSIBLE_STEPS = 4.0  # typical steps, within which a jump across the end of a range is taken for a wrap
+_MOVED_READINGS = 64  # This many of the history are brought back with it, more than the predictor's lags.
+_LONGEST_MOVED_MEAN = 64  # Means over more readings than this stay near the usual direction.
+_SMALLEST_WRAP = 0.75 * TURN  # A smaller step is no evidence that a feed is an angle.
+_LARGEST_ANGLE = 1e15  # This bound keeps a number of turns within an integer.
+_PLAUSIBLE_STEPS = 4.0  # A jump across the end of a range is a wrap if it is within this many typical steps.
 
-_FIRST_RISES = 32  # in a row from the start, which mark a counter; chance gives that once in 1e9 or less
-_FIRST_FALLS = 2  # that are forgiven as junk at the start
-_RESET_RISES = 8.0  # typical rises, beyond which a fall is a reset
-_SHORTEST_CYCLE = 8  # rises between resets; with fewer, the feed is hardly a counter
-_RISES_PER_MISFIT = 256  # a recognised counter survives one more small fall for each of these
-_MOST_MISFITS = 8.0  # recent ones, at which a recognised kind is given up
-_MISFIT_DECAY = 1 - 1 / 64  # of their count, at each reading that fits
-_RISE_MEMORY = 256  # readings, over which the mean rise is taken
-_SHORTEST_SPAN = 0.1  # intervals, so that two stamps close together cannot blow a rate up
+_FIRST_RISES = 32  # This many rises in a row from the start mark a counter; chance gives that once in 1e9.
+_FIRST_FALLS = 2  # This many falls are forgiven as junk at the start.
+_RESET_RISES = 8.0  # A fall by more than this many typical rises is a reset.
+_SHORTEST_CYCLE = 8  # With fewer rises than this between resets, the feed is hardly a counter.
+_RISES_PER_MISFIT = 256  # A recognised counter survives one more small fall for each so many rises.
+_MOST_MISFITS = 8.0  # A recognised kind is given up at this many recent misfits.
+_MISFIT_DECAY = 1 - 1 / 64  # This share of their count is kept at each reading that fits.
+_RISE_MEMORY = 256  # The mean rise is taken over about this many readings.
+_SHORTEST_SPAN = 0.1  # A rise takes at least this many intervals, so two close stamps cannot blow a rate up.
 # A stamp is taken to be wrong if ignoring it brings a counter's rate this many times nearer to the last one.
 _WRONG_STAMP_RATIO = 4.0
-_WRAP_BITS = (8, 16, 24, 31, 32, 64)  # the widths of registers; decimal dials wrap at powers of ten
+_WRAP_BITS = (8, 16, 24, 31, 32, 64)  # Registers have these widths. Decimal dials wrap at powers of ten.
 
 METER = layout(
     declared="i8",  # the user's setting

@@ -11,12 +11,12 @@ import numpy as np
 from online_markov._core.jit import Record, inner, layout
 from online_markov.detect import catalogue, reasons
 
-MOST_LESSONS = 1_000  # each odd reading is compared with all of them
+MOST_LESSONS = 1_000  # Each odd reading is compared with every lesson, so their number is bounded.
 # No two events are equal, so a lesson holds within these margins.
-_LARGER = 1.5  # times the size of a normal incident, beyond which one like it alarms all the same
-_LONGER = 2.0  # times its length, likewise
-_LONGER_READINGS = 12  # added to that length, since a short incident's varies by more than itself
-_SMALLER = 0.75  # times the size of a fault, down to which an incident like it alarms
+_LARGER = 1.5  # An incident over this many times as large as a normal one alarms all the same.
+_LONGER = 2.0  # So does one over this many times as long.
+_LONGER_READINGS = 12  # This is added to that length, since a short incident's varies by more than itself.
+_SMALLER = 0.75  # An incident like a fault alarms down to this share of its size.
 
 _MEASURE_OF = {
     reasons.SPIKE: catalogue.OF_JUMP,

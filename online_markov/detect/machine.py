@@ -5,6 +5,7 @@ import numpy as np
 from online_markov._core.jit import Record, inner
 from online_markov.detect import channel, quarantine, relations
 
+# A row of working space must hold one channel's block of P, and a right-hand side.
 _LEAST_WORK = relations.TERMS * (relations.TERMS + 1)
 _HELD_OUT_WEIGHT = 0.01  # A row counts this little in the relations while a channel is in quarantine.
 _LASTING = 24  # A relation that is still broken after this many readings of quarantine is no chance event.

@@ -16,17 +16,24 @@ from online_markov.detect import catalogue, guards
 from online_markov.predictor.history import ago
 from online_markov.predictor.scales import FIRST, clip
 
-SPAN_ENDS = np.array([0, 1, 4, 12])  # the earlier spans are lag 1, lags 2 to 4 and lags 5 to 12
-TERMS = len(SPAN_ENDS)  # entries of z for each channel; the level comes last, and the constant after all
-MEMORY = 5_000.0  # readings
-_LEVEL_PRIOR = 1e3  # the most that a diagonal entry of P may be: as small a ridge as rounding allows
-_LAG_PRIOR = 1.0  # a firmer ridge for earlier spans, most of which explain nothing
-_SETTLE = 32  # readings of a channel before its level and spread are trusted
-_FARTHEST = 1e3  # spreads from its anchor at which a level is clipped
-_OUTGROWN = 100.0  # the ratio of spreads at which a channel's relations are learned afresh
-_LOST = 256  # rows overdue, after which the relations are learned without a channel
-_LEAST_RESIDUAL = 0.01  # spreads; an exact relation is not broken by a change of rounding
-_MOST_LEVERAGE = 16.0  # times the usual one, beyond which a row's weight is cut
+SPAN_ENDS = np.array([0, 1, 4, 12])  # The earlier spans are lag 1, lags 2 to 4 and lags 5 to 12.
+# Each channel has this many entries of z, its level last. The constant comes after all.
+TERMS = len(SPAN_ENDS)
+MEMORY = 5_000.0  # Old readings fade over about this many.
+_LEVEL_PRIOR = 1e3  # A diagonal entry of P starts at this, which is as small a ridge as rounding allows.
+_LAG_PRIOR = 1.0  # Earlier spans get a firmer ridge, since most of them explain nothing.
+_MOST_PRIORS = 2  # An entry that has grown to this many times its prior is cut back.
+_SHRINK = 0.5  # Its row and its column are then multiplied by this.
+_SETTLE = 32  # A channel's level and spread are trusted after this many readings.
+_FARTHEST = 1e3  # A level is clipped at this many spreads from its anchor.
+_STRAYED = 0.3  # A channel whose mean has gone this share of that way is anchored afresh.
+_OUTGROWN = 100.0  # So is one whose spread has changed by this factor.
+_OVERDUE = 1.5  # A channel is overdue after this many times its usual absence.
+_LOST = 256  # After this many more rows, the relations are learned without it.
+_LEAST_RESIDUAL = 0.01  # A standard error is at least this many spreads, so that rounding breaks no relation.
+_LARGEST_RELATION = 1e9  # A residual is clipped at this many standard errors, so that sums stay finite.
+_MOST_LEVERAGE = 16.0  # A row with over this many times the usual leverage gets less weight.
+_ROWS_PER_TERM = 2  # The usual leverage is known once there are this many rows for each entry of z.
 _OFFSET_MEMORY = 16  # A channel's offset from its relation is the mean over about this many readings.
 _BROKEN = 2.0  # A mean residual of this many standard errors shows a broken relation.
 _STEADY = 0.9  # Residuals are an offset, and not scatter, if their mean is this share of their mean size.
@@ -64,7 +71,9 @@ def widen(inverse: np.ndarray, channels: int) -> np.ndarray:
 @inner
 def measure(channels: Record, readings: Record, inverse: np.ndarray, work: np.ndarray) -> None:
     """Set each reading's `relation` and `implied`. The two rows of `work` keep z and P z for `learn`."""
-    size, terms, pulls = len(inverse), work[0], work[1]
+    size = len(inverse)
+    terms = work[0]
+    pulls = work[1]
     for i in range(len(channels)):
         _fill_terms(channels[i], readings[i], terms[TERMS * i : TERMS * (i + 1)])
     terms[size - 1] = 1.0
@@ -72,7 +81,8 @@ def measure(channels: Record, readings: Record, inverse: np.ndarray, work: np.nd
     rows = guards.rows_per_round(channels)
     leverage = least_squares.project(inverse, terms, 1.0, pulls)
     for i in range(len(channels)):
-        member, reading = channels[i].member, readings[i]
+        member = channels[i].member
+        reading = readings[i]
         if member.count > (_SETTLE + size) * rows and reading.present and is_complete:
             residual, variance, own_leverage = _eliminate(inverse, pulls, TERMS * i, work[2])
             # The others' own novelty widens the prediction, so that a fault in one is not blamed on all.
@@ -81,7 +91,7 @@ def measure(channels: Record, readings: Record, inverse: np.ndarray, work: np.nd
             )
             variance += _LEAST_RESIDUAL**2
             if variance > 0 and math.isfinite(residual):
-                reading.relation = clip(residual / math.sqrt(variance), 1e9)
+                reading.relation = clip(residual / math.sqrt(variance), _LARGEST_RELATION)
                 reading.implied = reading.y - residual * member.unit
     if _repaired_channel(channels, readings) >= 0:  # The way back is no new fault.
         for i in range(len(readings)):
@@ -146,7 +156,9 @@ def _repaired_channel(channels: Record, readings: Record) -> int:
 @inner
 def learn(channels: Record, inverse: np.ndarray, work: np.ndarray, weight: float) -> None:
     """Add the row that `measure` has just seen, by the Sherman-Morrison formula."""
-    size, terms, pulls = len(inverse), work[0], work[1]
+    size = len(inverse)
+    terms = work[0]
+    pulls = work[1]
     leverage = _dot(terms[:size], pulls)
     if not 0 < leverage < least_squares.BROKEN_LEVERAGE:
         for i in range(size):
@@ -159,7 +171,9 @@ def learn(channels: Record, inverse: np.ndarray, work: np.ndarray, weight: float
     for i in range(len(channels)):
         if channels[i].member.count > 0:
             youngest = min(youngest, channels[i].member.count)
-    weight *= min(1.0, _MOST_LEVERAGE * size / (leverage * youngest)) if youngest > 2 * size else 1.0
+    weight *= (
+        min(1.0, _MOST_LEVERAGE * size / (leverage * youngest)) if youngest > _ROWS_PER_TERM * size else 1.0
+    )
     root = math.sqrt(weight / (1 + weight * leverage))
     least_squares.update_covariance(inverse, pulls, root, memory)
     for i in range(len(channels)):
@@ -188,7 +202,7 @@ def drop_silent(channels: Record, inverse: np.ndarray) -> None:
 
 @inner
 def _is_overdue(channel: Record) -> bool:
-    return channel.guard.absent >= 1.5 * channel.guard.usual_absence
+    return channel.guard.absent >= _OVERDUE * channel.guard.usual_absence
 
 
 @inner
@@ -202,7 +216,8 @@ def _forget_channel(member: Record, inverse: np.ndarray, first: int) -> None:
 
 @inner
 def _fill_terms(channel: Record, reading: Record, terms: np.ndarray) -> None:
-    member, past = channel.member, channel.engine.context.history
+    member = channel.member
+    past = channel.engine.context.history
     for k in range(TERMS):
         terms[k] = 0.0
     if member.count == 0:
@@ -233,7 +248,8 @@ def _eliminate(
         space[row * width + TERMS] = pulls[first + row]
     leverage = pivot = pull = 0.0
     for row in range(TERMS):
-        pivot, pull = space[row * width + row], space[row * width + TERMS]
+        pivot = space[row * width + row]
+        pull = space[row * width + TERMS]
         leverage += pull * pull / pivot
         for below in range(row + 1, TERMS):
             ratio = space[below * width + row] / pivot
@@ -245,9 +261,10 @@ def _eliminate(
 @inner
 def _review(channel: Record, inverse: np.ndarray, first: int) -> None:
     """Anchor a channel that is new or has changed beyond recognition, and keep P bounded."""
-    member, scales = channel.member, channel.engine.scales
+    member = channel.member
+    scales = channel.engine.scales
     alike = member.unit / _OUTGROWN < scales.spread < member.unit * _OUTGROWN
-    near = abs(scales["mean"] - member.anchor) < 0.3 * _FARTHEST * member.unit
+    near = abs(scales["mean"] - member.anchor) < _STRAYED * _FARTHEST * member.unit
     settled = scales.count >= _SETTLE and scales.moves >= FIRST and channel.guard.absent == 0
     if not (member.count > 0 and alike and near):
         _forget_channel(member, inverse, first)
@@ -257,10 +274,11 @@ def _review(channel: Record, inverse: np.ndarray, first: int) -> None:
         return
     member.count += 1
     for i in range(first, first + TERMS):
-        if inverse[i, i] > 2 * _prior(i, len(inverse)):  # forgetting would blow up an entry that never moves
+        # Forgetting would blow up an entry that never moves.
+        if inverse[i, i] > _MOST_PRIORS * _prior(i, len(inverse)):
             for j in range(len(inverse)):
-                inverse[i, j] *= 0.5
-                inverse[j, i] *= 0.5
+                inverse[i, j] *= _SHRINK
+                inverse[j, i] *= _SHRINK
 
 
 @inner

@@ -5,13 +5,13 @@ import math
 from online_markov._core.jit import Record, inner, layout
 from online_markov.detect import band, catalogue, channel, guards, kinds, states
 
-_SETTLED = 8  # usual readings in a row that end a restart; one alone may be passing through the range
+_SETTLED = 8  # This many usual readings in a row end a restart; one alone may be passing through the range.
 # A restart also ends once it stops getting nearer: when the farthest reading in a window of this many is over
 # _NEARER times as far as that in the window before. So a machine that does not come back alarms.
 _WINDOW = 24
 _NEARER = 0.9
-_LONGEST = 1_024  # readings, after which any restart is over
-_USUAL_WIDTHS = 1.2  # of the band around the usual level, which make the usual range
+_LONGEST = 1_024  # Any restart is over after this many readings.
+_USUAL_WIDTHS = 1.2  # The usual range is this many times as wide as the band around the usual level.
 
 RESTART = layout(
     age="i8",  # rows so far, plus 1; 0 outside a restart

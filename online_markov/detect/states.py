@@ -15,20 +15,21 @@ from online_markov.detect.reasons import OUT_OF_SEASON, UNUSUAL_DWELL, UNUSUAL_T
 from online_markov.predictor import clock
 
 MOST_LABELS = schedule.MOST_LABELS
-_FIRST_STAYS = 5  # of a state, before its dwell times are judged
-_MOST_FREEDOM = 30.0  # degrees, of the Student t for a log dwell time; its tail stays heavier than a normal's
-_LEAST_DEVIATION = 0.05  # added to the standard deviation of log dwell times, which is 0 for a timer
-_ROUNDING = 0.3  # intervals: the standard deviation, 1/√12, of a time that is known to within one
+_FIRST_STAYS = 5  # A state's dwell times are judged after this many stays.
+# The Student t for a log dwell time has at most this many degrees, to keep a heavy tail.
+_MOST_FREEDOM = 30.0
+_LEAST_DEVIATION = 0.05  # This is added to the standard deviation of log dwell times, which is 0 for a timer.
+_ROUNDING = 0.3  # A time known to within one interval has this standard deviation, 1/√12, in intervals.
 # Stays that end by chance are often very short: their logarithm has a Gumbel law, with a long lower tail.
 _IRREGULAR = 0.6  # A state whose log dwell times have a larger standard deviation is taken to end by chance.
 _GUMBEL_DEVIATION = math.pi / math.sqrt(6)  # This is the standard deviation of the standard Gumbel law.
-_MARGIN = 1.25  # the factor by which a dwell time must pass the longest, or the shortest, so far
-_MOST_GROWTH = 1.5  # the factor by which one stay may move those two, so that a fault is not learned at once
-_MEMORY = 1_000.0  # stays, over which old dwell times are forgotten
+_MARGIN = 1.25  # An odd dwell time must pass the longest, or the shortest, so far by this factor.
+_MOST_GROWTH = 1.5  # One stay may move those two by this factor, so that a fault is not learned at once.
+_MEMORY = 1_000.0  # Old dwell times fade over about this many stays.
 # A long stay that keeps to a schedule, as a machine's idle night does, is routine and no longer odd.
-_LONG_STAYS = 32  # that are remembered: six weeks of nights and weekends
-_EARLIER_STAYS = 2  # at the same time of the day or week, which make a schedule
-_SAME_TIME = 5_400.0  # seconds; it allows for daylight saving, and for a last cycle that runs late
+_LONG_STAYS = 32  # This many are remembered, which is six weeks of nights and weekends.
+_EARLIER_STAYS = 2  # This many at the same time of the day or week make a schedule.
+_SAME_TIME = 5_400.0  # These seconds of slack allow for daylight saving, and for a last cycle that runs late.
 _DAY = 86_400.0
 _WEEK = 7 * _DAY
 
