@@ -14,12 +14,12 @@ from online_markov._core.jit import Record, inner, layout
 
 SHARES = np.array([0.9, 0.5, 0.1, 1e-2, 1e-3, 1e-4, 1e-5])  # of healthy readings above each knot
 # The knots of a typical feed, which a young model starts from. docs/method.md says how they were set.
-TYPICAL = np.array([-13.0, -11.6, -9.0, -5.0, -1.0, 1.4, 6.0])
+TYPICAL = np.array([-13.0, -11.6, -9.0, -5.0, -1.0, 1.65, 6.3])
 OWN = 5  # the first knots, which are the feed's own quantiles
 _NATS = -np.log(SHARES)
 _PULL = 0.8  # of the distance by which the last two own knots both lie below the typical: the tail follows
 _MOST_PULL = 4.5
-_HEADROOM = 2.0  # of the ceiling for each factor e in a machine's channels, some of which are always unruly
+_HEADROOM = 0.8  # of the ceiling for each factor e in a machine's channels, some of which are always unruly
 _CAUTION = 0.5  # of the way to the ceiling, and at least
 _LEAST_CAUTION = 1.0  # this, that the tail rises after an alarm which the ceiling would not have raised
 _CAUTION_FADE = 5e-5  # a reading, so that such alarms settle at half the default rate
@@ -30,8 +30,11 @@ _ALLOWED = 0.4e-4  # such alarms a reading, since not every false alarm is margi
 _TOLERATED = 16.0  # of the surplus, since a spell of small real faults looks the same
 _LIFT = 0.5  # for each one past that
 _MOST_LIFT = 3.0
-_YOUNG_LIFT = 1.4  # for a model that has seen nothing, and so cannot know that its feed has a heavy tail
-_YOUTH = 2_000.0  # readings, by which that has halved
+_YOUNG_LIFT = 2.5  # for a model that has seen nothing, and so cannot know that its feed has a heavy tail
+_YOUTH = 700.0  # readings, by which that has halved
+# Each channel of a young machine may be the one that does something new, so its tail starts higher still.
+_YOUNG_MACHINE = 2.0  # for each factor e in the channels
+_MACHINE_YOUTH = 900.0  # rows, by which that is over
 _TRUST = 200 + 1 / SHARES[:OWN]  # readings' worth of belief in each typical knot
 _LEAST_GAP = 0.05  # between two knots of the bulk
 _LEAST_TAIL_GAP = 1.0  # between the last of those and the tail
@@ -41,7 +44,7 @@ _LOWEST = -24.0  # evidence at the first bin's lower edge
 _BIN_WIDTH = 0.25
 _HALF_LIFE = 20_000.0  # readings
 _REFRESH_EVERY = 64  # readings
-_LONGEST_BURST = 8  # readings of a burst that are counted; the rest are taken for a fault
+_LONGEST_BURST = 32  # readings of a burst that are counted; the rest are taken for a fault
 _BURST_END = 0.02  # the p-value above which a burst is over
 
 CALIBRATION = layout(
@@ -129,6 +132,7 @@ def _refresh(calibration: Record, channels: int) -> None:
     calibration.surplus = max(calibration.surplus - _ALLOWED * _REFRESH_EVERY, 0.0)
     lowered = TYPICAL[OWN] - min(max(_PULL * shortfall, 0.0), _MOST_PULL)
     tail = min(lowered + calibration.caution, _ceiling(channels)) + lift(calibration)
+    tail += _YOUNG_MACHINE * math.log(channels) * max(1 - calibration.count / _MACHINE_YOUTH, 0.0)
     for k in range(OWN, len(SHARES)):
         knots[k] = tail + TYPICAL[k] - TYPICAL[OWN]
     for k in range(OWN - 1, -1, -1):

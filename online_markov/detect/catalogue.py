@@ -25,14 +25,17 @@ import numpy as np
     EXPECTED_STEP,  # the largest mean step of any earlier day at this time
     RELATION,  # what the other channels leave unexplained, in standard errors
     RELATION_SIZE,
+    DAY_SIZE,  # the size of DAY
+    RAMP,  # the change since the reading RAMP_LAG before
     REPEAT,  # 1 if the reading equals the one before
-) = range(15)
+) = range(17)
 SIGNAL_COUNT = REPEAT + 1
+RAMP_LAG = 192  # readings: between the windows of two means of the level, which blur a steady climb
 
 # Exponentially weighted means, as (signal, window in readings).
 MEANS = (
     *((LEVEL, window) for window in (4, 16, 64, 256, 1024)),
-    *((STEP, window) for window in (8, 128)),
+    *((STEP, window) for window in (8, 32, 128)),
     *((ROOT_STEP, window) for window in (12, 64)),
     (BEND, 24),
     (MISS, 16),
@@ -40,19 +43,21 @@ MEANS = (
     (SHAPE, 16),
     (CYCLE, 16),
     *((DAY, window) for window in (4, 32)),
-    (OUTSIDE_DAYS, 4),
+    (DAY_SIZE, 128),
+    *((OUTSIDE_DAYS, window) for window in (4, 64)),
     (OUTSIDE_WEEKS, 8),
     (EXPECTED_STEP, 64),
     *((RELATION, window) for window in (8, 64)),
     (RELATION_SIZE, 16),
+    (RAMP, 8),
     (REPEAT, 1024),
 )
 (
     LEVEL_4, LEVEL_16, LEVEL_64, LEVEL_256, LEVEL_1024,
-    STEP_8, STEP_128, ROOT_STEP_12, ROOT_STEP_64, BEND_24,
+    STEP_8, STEP_32, STEP_128, ROOT_STEP_12, ROOT_STEP_64, BEND_24,
     MISS_16, SURPRISE_64, SHAPE_16, CYCLE_16,
-    DAY_4, DAY_32, OUTSIDE_DAYS_4, OUTSIDE_WEEKS_8, EXPECTED_STEP_64,
-    RELATION_8, RELATION_64, RELATION_SIZE_16, REPEAT_1024,
+    DAY_4, DAY_32, DAY_SIZE_128, OUTSIDE_DAYS_4, OUTSIDE_DAYS_64, OUTSIDE_WEEKS_8, EXPECTED_STEP_64,
+    RELATION_8, RELATION_64, RELATION_SIZE_16, RAMP_8, REPEAT_1024,
 ) = range(len(MEANS))  # fmt: skip
 MEAN_COUNT = len(MEANS)
 MEAN_SIGNAL = np.array([signal for signal, _ in MEANS])
@@ -125,7 +130,7 @@ SUMMARIES = (
     Summary("outside weeks", 8, BY_USUAL_LEVEL, IN_STEPS, "the distance outside this weekday's range"),
     Summary("relation 8", 8, BY_LEVEL, UNIT_FREE, "the recent offset from what other channels imply"),
     Summary("roughness", 12, BY_USUAL_STEPS, IN_STEPS, "the typical size of recent steps"),
-    Summary("calm", 12, BY_USUAL_STEPS, UNIT_FREE, "the smallness of recent steps"),
+    Summary("calm", 12, BY_USUAL_STEPS, UNIT_FREE, "the usual steps, over recent ones"),
     Summary("miss 16", 16, BY_USUAL_STEPS, IN_STEPS, "the forecast's recent misses"),
     Summary("move 16", 16, BY_MOVE, IN_STEPS, "the change of level over dozens of readings"),
     Summary("height 16", 16, BY_USUAL_LEVEL, IN_SPREADS, "the recent height above the usual level"),
@@ -133,13 +138,17 @@ SUMMARIES = (
     Summary("cycle 16", 16, BY_USUAL_LEVEL, IN_STEPS, "the recent offset from earlier periods"),
     Summary("shape 16", 16, BY_EARLIER_STEPS, IN_STEPS, "recent distances to the most similar stretch"),
     Summary("relation noise", 16, BY_EARLIER_STEPS, UNIT_FREE, "the scatter around what others imply"),
-    Summary("smoothness", 24, BY_LEVEL, UNIT_FREE, "the smoothness of recent readings"),
+    Summary("smoothness", 24, BY_LEVEL, UNIT_FREE, "the usual steps, over recent bends"),
     Summary("pattern", 32, BY_EARLIER_STEPS, IN_STEPS, "the distance to the most similar long stretch"),
     Summary("day offset", 32, BY_USUAL_LEVEL, IN_STEPS, "the offset from the usual day"),
+    Summary("roughness 32", 32, BY_LEVEL, IN_STEPS, "the size of steps over dozens of readings"),
     Summary("day activity", 64, BY_USUAL_STEPS, UNIT_FREE, "recent steps, over those of earlier days"),
     Summary("move 64", 64, BY_LEVEL, IN_STEPS, "the change of level over hundreds of readings"),
+    Summary("ramp", 64, BY_MOVE, IN_STEPS, "the change since about 200 readings ago"),
+    Summary("outside days 64", 64, BY_USUAL_LEVEL, IN_STEPS, "the lasting distance outside earlier days"),
     Summary("relation 64", 64, BY_LEVEL, UNIT_FREE, "the lasting offset from what other channels imply"),
     Summary("roughness 128", 128, BY_LEVEL, IN_STEPS, "the size of steps over a long stretch"),
+    Summary("day distance", 128, BY_USUAL_LEVEL, IN_STEPS, "the lasting distance from the usual day"),
     Summary("offset 256", 256, BY_EARLIER_STEPS, IN_SPREADS, "the lasting offset from the usual level"),
 )
 COUNT = len(SUMMARIES)
@@ -154,6 +163,6 @@ UNIT = np.array([summary.unit for summary in SUMMARIES])
     OF_RUN, OF_CYCLE, OF_RELATION, OF_MOVE_4, OF_DAY_MOVE, OF_OUTSIDE_DAYS,
     OF_ROUGHENING, OF_SHAPE, OF_OUTSIDE_WEEKS, OF_RELATION_8, OF_ROUGHNESS, OF_CALM, OF_MISS_16,
     OF_MOVE_16, OF_HEIGHT_16, OF_DEPTH_16, OF_CYCLE_16, OF_SHAPE_16, OF_RELATION_NOISE, OF_SMOOTHNESS,
-    OF_PATTERN, OF_DAY_OFFSET, OF_DAY_ACTIVITY, OF_MOVE_64, OF_RELATION_64,
-    OF_ROUGHNESS_128, OF_OFFSET_256,
+    OF_PATTERN, OF_DAY_OFFSET, OF_ROUGHNESS_32, OF_DAY_ACTIVITY, OF_MOVE_64, OF_RAMP, OF_OUTSIDE_DAYS_64,
+    OF_RELATION_64, OF_ROUGHNESS_128, OF_DAY_DISTANCE, OF_OFFSET_256,
 ) = range(COUNT)  # fmt: skip

@@ -1,6 +1,7 @@
-"""One channel's part of the step: `convert`, `forecast` and `weigh` judge a reading, then `absorb` learns it.
+"""One channel's part of the step: four functions judge a reading, and then `absorb` learns it.
 
-Only `absorb` changes the channel. The others write to a READING, which is working space.
+`convert`, `forecast`, `weigh` and `conclude` leave the channel as it is. They write to a READING,
+which is working space.
 """
 
 import math
@@ -9,7 +10,9 @@ import numpy as np
 
 from online_markov._core.jit import Record, inner, layout
 from online_markov.detect import (
+    accumulation,
     band,
+    calibration,
     extremes,
     gross,
     guards,
@@ -18,6 +21,7 @@ from online_markov.detect import (
     quarantine,
     reasons,
     relations,
+    routine,
     severity,
     summaries,
     tables,
@@ -32,7 +36,8 @@ _IMPOSSIBLE = -1e30  # the logit of a reason that the feed gives no ground for
 _NO_EVIDENCE = -20.0
 # Evidence that is added to the head's for passing an extreme. A network is unreliable far outside what it was
 # fitted on, and on real feeds a new record is more often a fault than on simulated ones.
-_NOVELTY_WEIGHTS = ((extremes.BEYOND_SETTLED, 0.4), (extremes.BEYOND_ALL, 1.0), (extremes.RUN, 1.0))
+_NOVELTY_WEIGHTS = ((extremes.BEYOND_SETTLED, 0.2), (extremes.BEYOND_ALL, 0.3), (extremes.RUN, 1.0))
+_ROUTINE = -4.0  # the most evidence that a routine excursion has: one ordinary reading in 100 has as much
 _PRESENCE_MEMORY = 32  # rows
 _SPARSE = 0.75  # the share of rows below which a channel is taken to have a pace of its own
 
@@ -44,6 +49,8 @@ CHANNEL = layout(
     extremes=extremes.EXTREMES,
     quarantine=quarantine.QUARANTINE,
     excursions=gross.EXCURSIONS,
+    recent=accumulation.RECENT,
+    routine=routine.ROUTINE,
     member=relations.MEMBER,
     band=band.BAND,
     meter=kinds.METER,
@@ -64,7 +71,8 @@ READING = layout(
     y="f8",  # the value that is modelled
     relation="f8",  # what the other channels leave unexplained, in standard errors; NaN for unknown
     implied="f8",  # the value that they imply
-    evidence="f8",
+    own_evidence="f8",  # of this reading by itself, which decides on a quarantine
+    evidence="f8",  # with that of recent readings, which decides on an alarm
     severity="f8",
     novelty="f8",
     expected="f8",  # at an alarm, in the terms of the raw reading
@@ -72,7 +80,9 @@ READING = layout(
     transition="f8",  # for a label, `states.transition_code`
     present="?",  # there is a value to model
     judged="?",  # it has evidence, and its channel is ready
+    decisive="?",  # that evidence would raise an alarm at the default rate
     untimely="?",  # it is gross only for the time at which it came
+    repaired="?",  # it undoes an adopted break of its relation to the other channels
     returning="?",  # it comes back from an adopted regime to the one before
 )
 
@@ -108,9 +118,9 @@ def convert(channel: Record, reading: Record, raw: float, t: float) -> None:
     reading.present = channel.meter.kind != kinds.STATE and not math.isnan(reading.conversion.value)
     reading.y = clip(reading.conversion.value, engine.LIMIT) if reading.present else math.nan
     reading.relation = reading.implied = math.nan
-    reading.evidence = _NO_EVIDENCE
+    reading.evidence = reading.own_evidence = _NO_EVIDENCE
     reading.severity = reading.novelty = reading.transition = 0.0
-    reading.judged = reading.untimely = reading.returning = False
+    reading.judged = reading.decisive = reading.untimely = reading.returning = reading.repaired = False
 
 
 @inner
@@ -144,13 +154,27 @@ def weigh(channel: Record, reading: Record, weights: Record) -> None:
             reading.reason = k + 1
     reading.judged = is_ready(channel)
     reading.returning = quarantine.is_return(channel, reading.y)
-    if not reading.returning:
-        reading.evidence = outputs[head.EVIDENCE]
+    if not (reading.returning or reading.repaired):
+        evidence = outputs[head.EVIDENCE]
         for k, weight in _NOVELTY_WEIGHTS:
-            reading.evidence += weight * reading.description.novelties[k]
+            evidence += weight * reading.description.novelties[k]
         if channel.quarantine.stuck > 0 and reading.y == channel.engine.context.last:
-            reading.evidence = max(reading.evidence, channel.quarantine.stuck)  # a stuck run only gets longer
+            evidence = max(evidence, channel.quarantine.stuck)  # a stuck run only gets longer
+        reading.own_evidence = evidence
         severity.measure(channel, reading)
+
+
+@inner
+def conclude(channel: Record, reading: Record, law: Record) -> None:
+    """From the head's evidence for a judged reading to the evidence that may raise an alarm.
+
+    `law` is the detector's CALIBRATION.
+    """
+    gross.enforce(channel, reading, calibration.lift(law))
+    reading.evidence = accumulation.accumulated(channel.recent, reading.own_evidence)
+    if reading.evidence > _ROUTINE and routine.is_routine(channel, reading):
+        reading.evidence = _ROUTINE
+    reading.decisive = reading.evidence >= law.knots[calibration.OWN]
 
 
 @inner
@@ -165,13 +189,17 @@ def absorb(channel: Record, reading: Record, learning: bool, has_others: bool) -
         if math.isnan(reading.frame.time) and not (has_others and channel.presence < _SPARSE):
             engine.absorb(channel.engine, reading.frame, math.nan, learning)
         return
+    if reading.judged:
+        accumulation.advance(channel.recent, min(reading.own_evidence, reading.evidence), reading.decisive)
     quarantine.follow(channel, reading, is_ready(channel), learning)
+    if channel.quarantine.age and learning:
+        routine.follow(channel, reading, reading.own_evidence >= _ROUTINE)
     healthy = learning and channel.quarantine.age == 0 and not reading.returning
     description = reading.description
     band.advance(channel, reading, healthy and channel.engine.scales.moves > FIRST)
     if healthy:
         tables.learn(channel.tables, description)
-        if tables.ends_block(channel.tables):
+        if extremes.ends_block(channel.tables.age):
             extremes.close_block(channel.extremes, channel.engine.scales["mean"])
     if learning and channel.quarantine.age <= 1 and reading.y != channel.engine.context.last:
         channel.extremes.run = max(channel.extremes.run, channel.engine.context.repeats)

@@ -32,6 +32,7 @@ _LONGEST_SHIFT = 20_000  # After this many readings, a jump back is no longer ta
 _ECHO = 128  # For this many readings after an incident, a like one may be the same, flaring up again.
 _ON_TIME = 0.02  # A third event is on schedule if its interval is within this share of the one before.
 _SHORTEST_SCHEDULE = 32  # Events fewer than this many readings apart are one burst, and no schedule.
+_MOST_TURNS = 4  # That interval may also be this many times as long, but then the share is of one turn.
 _SAME_SIZE = 0.5  # A scheduled jump is within this share of the size of the one before.
 
 EVENT = layout(
@@ -67,11 +68,14 @@ def begin(event: Record, channel: Record, reading: Record, index: int, position:
     interval = round((position - event.start) / guards.rows_per_reading(channel))
     earlier_reason = likeness.reason
     earlier_sign = likeness.sign
-    is_on_time = interval > _SHORTEST_SCHEDULE and abs(interval - event.interval) <= _ON_TIME * interval
+    is_on_time = _is_on_time(interval, event.interval)
     was_displaced = event.jumped and not event.returned and event.displaced >= _HELD
     is_soon = event.reported and index == likeness.channel and interval - likeness.length < _ECHO
     event.start = position
-    event.interval = interval if earlier_jump else 0
+    if not is_on_time:
+        event.interval = interval
+    if not earlier_jump:
+        event.interval = 0
     event.active = True
     event.reported = event.jumped = event.unprecedented = event.returned = event.scheduled = False
     event.recovery = event.echo = False
@@ -107,6 +111,15 @@ def begin(event: Record, channel: Record, reading: Record, index: int, position:
     is_same_size = earlier_jump != 0 and 1 - _SAME_SIZE < event.jump / earlier_jump < 1 + _SAME_SIZE
     event.scheduled = is_on_time and is_same_size and not event.ruled
     event.ruled |= reading.untimely and not event.unprecedented
+
+
+@inner
+def _is_on_time(interval: int, period: int) -> bool:
+    """Whether an interval is a few whole periods. A pulse that is only just odd skips some turns."""
+    if period <= _SHORTEST_SCHEDULE:
+        return False
+    turns = round(interval / period)
+    return 0 < turns <= _MOST_TURNS and abs(interval - turns * period) <= _ON_TIME * period
 
 
 @inner

@@ -1,7 +1,7 @@
 """The range of a channel's readings, its largest step and its longest run, and how far a reading passes them.
 
 The tables say how rare a value is. These say by how much it is new, which is what tells a fault from one more
-peak on a spiky feed. Each is kept for healthy readings, and again with the faults in.
+peak on a spiky feed. Each is kept for healthy readings, and the range again with the faults in.
 """
 
 import math
@@ -12,21 +12,23 @@ from online_markov._core.jit import Record, inner, layout
 from online_markov.predictor.context import LIMIT
 from online_markov.predictor.scales import clip
 
-# The head's inputs.
+# The novelties of a reading.
 (
     BEYOND_SETTLED,  # the margin outside the range of healthy readings, as that stood a few hundred ago
     BEYOND_HEALTHY,
-    BEYOND_ALL,
     STEP,  # the excess over the largest healthy step
-    STEP_OF_ALL,
     RUN,
     TAIL,  # how far the feed has reached on this side
     REACH,  # how much of that this reading goes
-) = range(8)
-INPUTS = REACH + 1
+    BEYOND_ALL,  # the margin outside the range with the faults in
+) = range(7)
+NOVELTIES = BEYOND_ALL + 1
+INPUTS = BEYOND_ALL  # the head gets the others, since an earlier fault must not excuse the next
+_BLOCK = 256  # readings, after two of which an extreme has settled
+_FIRST_BLOCK = 64  # in a young model, which has too few readings to wait so long
 # The shares of an extreme's distance from the usual level that are kept at the end of each block.
 _KEPT = 0.996  # a half-life of 44,000 readings
-_KEPT_OF_FAULTS = 0.97  # a half-life of 6,000
+_KEPT_OF_FAULTS = 0.99  # a half-life of 6,000
 _LEAST_STEP = 0.1  # of the typical step: added to the largest, so that their ratio stays finite
 _LEAST_RUN = 3  # readings added to the longest run, so that a first repeat is no record
 _MARGIN_SCALE = 0.7  # brings the margins to the size of the head's other inputs
@@ -52,19 +54,18 @@ def initialise(extremes: np.ndarray) -> None:
 
 
 @inner
-def describe(extremes: Record, engine: Record, y: float, step: float, run: float, inputs: np.ndarray) -> None:
-    """Write the head's inputs for a reading, its absolute step, and its run of equal readings."""
+def describe(extremes: Record, engine: Record, y: float, step: float, run: float, out: np.ndarray) -> None:
+    """Write the novelties of a reading, from its absolute step, and its run of equal readings."""
     healthy, scales = extremes.healthy, engine.scales
     usual = scales["mean"]
     extent = max(healthy.high - usual if y > usual else usual - healthy.low, 0.0) + scales.spread
-    inputs[BEYOND_SETTLED] = _margin(extremes.settled, y, scales.spread)
-    inputs[BEYOND_HEALTHY] = _margin(healthy, y, scales.spread)
-    inputs[BEYOND_ALL] = _margin(extremes.ever, y, scales.spread)
-    inputs[STEP] = _excess(step, healthy.step + _LEAST_STEP * scales.step)
-    inputs[STEP_OF_ALL] = _excess(step, extremes.ever.step + _LEAST_STEP * scales.step)
-    inputs[RUN] = _excess(run, extremes.run + _LEAST_RUN)
-    inputs[TAIL] = 0.5 * clip(math.log(extent / (4 * scales.spread)), _LARGEST_INPUT)
-    inputs[REACH] = _excess(abs(y - usual), extent)
+    out[BEYOND_SETTLED] = _margin(extremes.settled, y, scales.spread)
+    out[BEYOND_HEALTHY] = _margin(healthy, y, scales.spread)
+    out[BEYOND_ALL] = _margin(extremes.ever, y, scales.spread)
+    out[STEP] = _excess(step, healthy.step + _LEAST_STEP * scales.step)
+    out[RUN] = _excess(run, extremes.run + _LEAST_RUN)
+    out[TAIL] = 0.5 * clip(math.log(extent / (4 * scales.spread)), _LARGEST_INPUT)
+    out[REACH] = _excess(abs(y - usual), extent)
 
 
 @inner
@@ -72,12 +73,17 @@ def learn(extremes: Record, y: float, step: float, is_healthy: bool) -> None:
     """Take in a reading and its absolute step."""
     healthy, ever = extremes.healthy, extremes.ever
     if is_healthy:
-        _widen(healthy, y, step)
+        widen(healthy, y, step)
     width = healthy.high - healthy.low
     if width > 0:
         y = min(max(y, healthy.low - _MOST_GROWTH * width), healthy.high + _MOST_GROWTH * width)
-        step = min(step, _MOST_GROWTH * max(healthy.step, width))
-    _widen(ever, y, step)
+    widen(ever, y, 0.0)
+
+
+@inner
+def ends_block(age: int) -> bool:
+    """Whether a block ends once so many healthy readings have been learned."""
+    return age % (_BLOCK if age > 2 * _BLOCK else _FIRST_BLOCK) == 0
 
 
 @inner
@@ -87,8 +93,8 @@ def close_block(extremes: Record, usual: float) -> None:
     _fade(extremes.healthy, usual, _KEPT)
     _fade(extremes.ever, usual, _KEPT_OF_FAULTS)
     if extremes.healthy.low <= extremes.healthy.high:
-        _widen(extremes.ever, extremes.healthy.low, extremes.healthy.step)
-        _widen(extremes.ever, extremes.healthy.high, 0.0)
+        widen(extremes.ever, extremes.healthy.low, 0.0)
+        widen(extremes.ever, extremes.healthy.high, 0.0)
     extremes.closed = extremes.healthy
     extremes.run *= _KEPT
 
@@ -118,7 +124,8 @@ def _excess(size: float, record: float) -> float:
 
 
 @inner
-def _widen(span: Record, y: float, step: float) -> None:
+def widen(span: Record, y: float, step: float) -> None:
+    """Stretch a SPAN to hold a reading and its absolute step."""
     span.low = min(span.low, y)
     span.high = max(span.high, y)
     span.step = max(span.step, step)

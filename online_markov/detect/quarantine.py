@@ -59,7 +59,7 @@ QUARANTINE = layout(
 @inner
 def follow(channel: Record, reading: Record, ready: bool, may_adopt: bool) -> None:
     """Start, continue or end a quarantine at a judged reading, before the channel moves past it."""
-    state, evidence = channel.quarantine, reading.evidence
+    state, evidence = channel.quarantine, reading.own_evidence
     if not ready:  # the head is not fitted for so young a model, but a gross fault must not become normal
         is_gross = reading.description.novelties[extremes.BEYOND_HEALTHY] > _GROSS_MARGIN
         has_range = channel.learned >= _FIRST_GUARDED and channel.engine.scales.moves >= _FIRST_GUARDED // 2

@@ -93,7 +93,9 @@ def measure(channels: Record, readings: Record, inverse: np.ndarray, work: np.nd
             if variance > 0 and math.isfinite(residual):
                 reading.relation = clip(residual / math.sqrt(variance), _LARGEST_RELATION)
                 reading.implied = reading.y - residual * member.unit
-    if _repaired_channel(channels, readings) >= 0:  # The way back is no new fault.
+    repaired = _repaired_channel(channels, readings)
+    if repaired >= 0:  # The way back is no new fault.
+        readings[repaired].repaired = True
         for i in range(len(readings)):
             readings[i].relation = math.nan
 

@@ -139,9 +139,6 @@ def _carry(own: np.record, k: int, law: State) -> None:
     own.weight[k] = law["counts"].sum()
     places = tables.NODES_PER_LOG * np.log(np.maximum(law["scores"] + 2, 1.0))
     own.above[k, tables.OVERALL] = law["counts"] @ tables.kernel(places)
-    own.record[k] = own.closed_record[k] = own.settled_record[k] = tables.NODES_PER_LOG * np.log(
-        max(law["record"] + 2, 1.0)
-    )
 
 
 def _overlay(records: np.ndarray, fields: State) -> None:

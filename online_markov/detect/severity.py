@@ -2,35 +2,41 @@
 
 It wants a longer memory than alarms do, and it rewards what is new, even where that is too common to alarm.
 So it has two parts: the log of a severity that lingers, and the novelty of this very reading. The weights
-were chosen on public benchmarks, which docs/detector.md names.
+were chosen on public benchmarks, which docs/method.md names.
 """
 
 import math
+
+import numpy as np
 
 from online_markov._core.jit import Record, inner, layout
 from online_markov.detect import catalogue as c
 from online_markov.detect import extremes, head, tables
 
+_SCALE = 0.25  # of the whole, so that healthy readings mostly score below 1
 _OFFSET = 5.0  # the head's severity below minus this counts for next to nothing
 _KNEE = 0.4  # past this the head's severity counts by its logarithm, so that one channel cannot outweigh many
-_MEMORY = 60.0  # readings, for one channel; a mean over many is steadier, and needs a shorter one
-_AT_ONCE = 0.35  # the weight of this reading's own severity, beside the lingering one
-_GAIN = 3.0  # before the logarithm
+_MEMORY = 46.0  # readings, for one channel
+_STEADIER = 0.68  # the power of the channels by which that is divided, since a mean over many is steadier
+_COMMONER = 1.45  # and by which their total novelty is, since among many some channel always has news
 # The ages, in readings, at which each part counts half: to a young model, much is new that is not odd.
-_SEVERITY_YOUTH = 1_500.0
-_NOVELTY_YOUTH = 50.0
-# Squared rarities under t_n or p_n that add to the head's severity, as (input, summary, weight).
-_SEVERE = (
-    (tables.CONDITIONAL, c.OF_MISS, 0.7),
-    (tables.MARGINAL, c.OF_MISS_16, 1.4),
-    (tables.MARGINAL, c.OF_SHAPE, 1.6),
-    (tables.MARGINAL, c.OF_SMOOTHNESS, 0.7),
-)
-# Those that add to the novelty.
-_NOVEL = ((tables.MARGINAL, c.OF_DAY_OFFSET, 0.3), (tables.MARGINAL, c.OF_OUTSIDE_DAYS, 0.4))
-_NEW_LEVEL = 7.0  # the weight of the margin beyond every earlier reading
-_NEW_STEP = 0.5  # of the squared excess over the largest healthy step
-_BEYOND = 0.5  # for each factor e by which a jump passes the usual range, so that scores never level off
+_SEVERITY_YOUTH = 5_000.0
+_NOVELTY_YOUTH = 65.0
+
+# The weights in the severity: of the head's, and of squared rarities under p_n, as (summary, weight).
+_HEAD_SEVERITY = 1.5
+_SEVERE = ((c.OF_MISS_16, 77.0), (c.OF_SHAPE, 21.0), (c.OF_SMOOTHNESS, 20.0))
+# The weights in the novelty.
+_HEAD_NOVELTY = 1.1
+_NEW_LEVEL = 20.0  # of the margin beyond every earlier reading
+_UNHEALTHY_LEVEL = 0.5  # and beyond every healthy one
+_NEW_STEP = 0.66  # of the squared excess over the largest healthy step
+_OFF_DAY = ((c.OF_DAY_OFFSET, 1.0), (c.OF_OUTSIDE_DAYS, 0.4))  # of squared rarities under p_n
+_NOVEL = ((c.OF_HEIGHT_16, 0.35), (c.OF_OUTSIDE_DAYS_64, 2.1))  # of plain rarities under t_n
+_COARSE = 0.8  # a feed that moves by single counts has its novelty divided by 1 plus this
+_BEYOND = 0.2  # of the log of the log of a jump over the usual range, so that scores never level off
+_USUAL_RANGE = 4.0  # largest recent moves
+_MOST_RARITY = 3.0  # as the head's inputs give it: about one in three million
 
 LINGERING = layout(severity="f8")
 
@@ -39,21 +45,32 @@ LINGERING = layout(severity="f8")
 def measure(channel: Record, reading: Record) -> None:
     """Set the `severity` and the `novelty` of a reading that the head has seen."""
     inputs, novelties = reading.activations.inputs, reading.description.novelties
-    reading.severity = from_logit(reading.activations.outputs[head.SEVERITY])
-    for row, k, weight in _SEVERE:
-        reading.severity += weight * inputs[row * c.COUNT + k] ** 2
-    reading.novelty = _NEW_LEVEL * novelties[extremes.BEYOND_ALL] + _NEW_STEP * novelties[extremes.STEP] ** 2
-    for row, k, weight in _NOVEL:
-        reading.novelty += weight * inputs[row * c.COUNT + k] ** 2
-    jump, reach = reading.description.values[c.OF_JUMP], 4 * channel.engine.scales.largest
+    set_from_logit(reading, reading.activations.outputs[head.SEVERITY])
+    for k, weight in _SEVERE:
+        reading.severity += weight * _squared_rarity(reading, k)
+    reading.novelty += (
+        _NEW_LEVEL * novelties[extremes.BEYOND_ALL]
+        + _UNHEALTHY_LEVEL * novelties[extremes.BEYOND_HEALTHY]
+        + _NEW_STEP * novelties[extremes.STEP] ** 2
+    )
+    for k, weight in _OFF_DAY:
+        reading.novelty += weight * _squared_rarity(reading, k)
+    for k, weight in _NOVEL:
+        reading.novelty += weight * inputs[tables.CONDITIONAL * c.COUNT + k]
+    scales = channel.engine.scales
+    reading.novelty /= 1 + _COARSE * min(scales.resolution / scales.step, 1.0)
+    jump = reading.description.values[c.OF_JUMP]
+    reach = _USUAL_RANGE * scales.largest
     if jump > reach:
-        reading.novelty += _BEYOND * (math.log(jump) - math.log(reach))
+        reading.novelty += _BEYOND * math.log1p(math.log(jump) - math.log(reach))
 
 
 @inner
-def from_logit(logit: float) -> float:
-    """A severity on the scale of a squared rarity."""
-    return _KNEE * math.log1p((tables.PER_NAT * softplus(logit + _OFFSET)) ** 2 / _KNEE)
+def set_from_logit(reading: Record, logit: float) -> None:
+    """Start a reading's `severity` and `novelty` from a logit like the head's."""
+    rarity = tables.PER_NAT * softplus(logit + _OFFSET)
+    reading.severity = _HEAD_SEVERITY * _KNEE * math.log1p(rarity**2 / _KNEE)
+    reading.novelty = _HEAD_NOVELTY * rarity
 
 
 @inner
@@ -67,10 +84,15 @@ def score(lingering: Record, channels: Record, readings: Record) -> tuple[float,
             novelty += readings[i].novelty
             count += 1
             age = max(age, channels[i].learned)
-    severity /= count
-    after = lingering.severity + (severity - lingering.severity) * math.sqrt(count) / _MEMORY
-    lasting = math.log1p(_GAIN * (after + _AT_ONCE * severity)) * age / (age + _SEVERITY_YOUTH)
-    return lasting + novelty / count * age / (age + _NOVELTY_YOUTH), after
+    rate = count**_STEADIER / _MEMORY
+    after = lingering.severity + rate * (severity / count - lingering.severity)
+    lasting = math.log1p(after) * age / (age + _SEVERITY_YOUTH)
+    return _SCALE * (lasting + novelty / count**_COMMONER * age / (age + _NOVELTY_YOUTH)), after
+
+
+@inner
+def _squared_rarity(reading: Record, k: int) -> float:
+    return min(np.float64(reading.activations.inputs[tables.MARGINAL * c.COUNT + k]), _MOST_RARITY) ** 2
 
 
 @inner

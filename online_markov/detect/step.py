@@ -226,7 +226,7 @@ def _assess(
     machine.weigh(channels, readings, inverse, work, weights, t)
     for i in range(len(channels)):
         if readings[i].judged and readings[i].present:
-            gross.enforce(channels[i], readings[i], calibration.lift(detector.calibration))
+            channel.conclude(channels[i], readings[i], detector.calibration)
         elif channels[i].meter.kind == kinds.STATE and not math.isnan(readings[i].conversion.raw):
             _weigh_label(detector, channels[i], readings[i], labels[channels[i].labels], row)
     row.oddest, space.evidence = pooling.pool(readings)
@@ -253,7 +253,7 @@ def _weigh_label(detector: Record, own: Record, reading: Record, labels: Record,
     t = _label_time(detector, row)
     p, reading.reason, reading.frame.density = states.judge(labels, code, t, row.time + detector.shift)
     reading.evidence = calibration.evidence_at(detector.calibration, p)
-    reading.severity = severity.from_logit(reading.evidence + _LABEL_SEVERITY)
+    severity.set_from_logit(reading, reading.evidence + _LABEL_SEVERITY)
     reading.transition = states.transition_code(labels, code, reading.reason)
     reading.judged = channel.is_ready(own)
 

@@ -25,10 +25,10 @@ DESCRIPTION = layout(
     signals=("f8", c.SIGNAL_COUNT),
     means=("f8", c.MEAN_COUNT),  # with this reading in them
     values=("f8", c.COUNT),  # NaN where a summary does not apply
-    classes=("i8", len(c.CONTEXTS)),
+    classes=("u1", len(c.CONTEXTS)),
     units=("f8", 3),  # by catalogue.IN_STEPS and the others
     traits=("f4", TRAITS),
-    novelties=("f4", extremes.INPUTS),
+    novelties=("f4", extremes.NOVELTIES),
     is_due="?",  # a change that the calendar expects, but yesterday did not have
     step="f8",  # absolute; 0 after a gap
     seasonal="f8",  # the usual reading at this time, by the calendar or else the period
@@ -47,6 +47,9 @@ _MOST_SURPRISE = 15.0  # nats; the other summaries tell larger surprises apart
 _MOST_RELATION = 30.0  # standard errors that enter a mean
 _HELD = 5  # readings for which a jump must last to be a held jump
 _LEAST_STEP = 0.02  # of the typical step: added to mean steps, so that their ratios stay finite
+# The most that the two summaries of stillness can be, which keeps them finite on a flat feed.
+_CALMEST = 50.0
+_SMOOTHEST = 200.0
 _OLDEST = 30_000  # readings, past which the tables' fading keeps their sample the same size
 _TYPICAL_AGE = 3_000  # readings, at which the head's input for age is 0
 _FAR = 2.5  # spreads from the usual level, beyond which a move back is a class of its own
@@ -105,6 +108,9 @@ def _read_signals(channel: Record, reading: Record) -> None:
     if frame.gap:  # a move over a gap is no step
         signals[c.STEP] = signals[c.ROOT_STEP] = signals[c.BEND] = signals[c.MISS] = math.nan
 
+    signals[c.RAMP] = math.nan
+    if engine.seen > c.RAMP_LAG and not memory.since_return:
+        signals[c.RAMP] = clipped - ago(now.history, c.RAMP_LAG)
     signals[c.SHAPE] = math.nan
     if engine.seen >= _FIRST_SHAPE and not 0 < memory.since_return < _SHAPE_CLEAR:
         signals[c.SHAPE] = history.nearest_distances(now.history)[0]
@@ -123,7 +129,7 @@ def _read_signals(channel: Record, reading: Record) -> None:
 def _read_calendar(channel: Record, reading: Record) -> None:
     description, weeks, time = reading.description, channel.calendar, reading.frame.time
     signals, outlook, level = description.signals, description.outlook, description.signals[c.LEVEL]
-    for signal in (c.DAY, c.OUTSIDE_DAYS, c.OUTSIDE_WEEKS, c.EXPECTED_STEP):
+    for signal in (c.DAY, c.DAY_SIZE, c.OUTSIDE_DAYS, c.OUTSIDE_WEEKS, c.EXPECTED_STEP):
         signals[signal] = math.nan
     periodic = not math.isnan(signals[c.CYCLE])
     description.is_due = False
@@ -146,6 +152,7 @@ def _read_calendar(channel: Record, reading: Record) -> None:
             )
         if abs(level - by_week) < abs(level - by_day):  # a weekend is not judged by the working days
             signals[c.DAY] = level - by_week
+    signals[c.DAY_SIZE] = abs(signals[c.DAY])
     signals[c.OUTSIDE_DAYS] = calendar.distance_outside(weeks, outlook, level, 0)
     signals[c.EXPECTED_STEP] = outlook.most_activity * weeks.unit
     # A Monday morning is like no stretch of a weekend, so the nearest stretch says nothing about it.
@@ -191,6 +198,7 @@ def _summarise(channel: Record, reading: Record) -> None:
     earlier_step = ago(now.history, 2) - ago(now.history, 3)
     miss = signals[c.MISS] if 0 < memory.since_return < _LAGS_CLEAR else abs(y - frame.predicted)
     least_step = _LEAST_STEP * scales.step
+    usual_step = max(channel.tables.centre[c.OF_STEP], least_step)
     roughness = means[c.ROOT_STEP_12] ** 2
     pattern = history.nearest_distances(now.history)[1] * scales.spread + shaped
     values = description.values
@@ -214,7 +222,7 @@ def _summarise(channel: Record, reading: Record) -> None:
     values[c.OF_OUTSIDE_WEEKS] = means[c.OUTSIDE_WEEKS_8] + 0 * signals[c.OUTSIDE_WEEKS]
     values[c.OF_RELATION_8] = abs(means[c.RELATION_8]) + related
     values[c.OF_ROUGHNESS] = roughness
-    values[c.OF_CALM] = float(fast_log(scales.step / (roughness + least_step)))
+    values[c.OF_CALM] = usual_step / (roughness + usual_step / _CALMEST)
     values[c.OF_MISS_16] = means[c.MISS_16]
     values[c.OF_MOVE_16] = abs(means[c.LEVEL_16] - means[c.LEVEL_256])
     values[c.OF_HEIGHT_16] = means[c.LEVEL_16] - usual
@@ -222,13 +230,17 @@ def _summarise(channel: Record, reading: Record) -> None:
     values[c.OF_CYCLE_16] = abs(means[c.CYCLE_16]) + periodic
     values[c.OF_SHAPE_16] = means[c.SHAPE_16] * scales.spread + shaped
     values[c.OF_RELATION_NOISE] = means[c.RELATION_SIZE_16] + related
-    values[c.OF_SMOOTHNESS] = float(fast_log(scales.step / (means[c.BEND_24] + least_step)))
+    values[c.OF_SMOOTHNESS] = usual_step / (means[c.BEND_24] + usual_step / _SMOOTHEST)
     values[c.OF_PATTERN] = math.nan if memory.since_return else pattern
     values[c.OF_DAY_OFFSET] = abs(means[c.DAY_32]) + dated
+    values[c.OF_ROUGHNESS_32] = means[c.STEP_32]
     values[c.OF_DAY_ACTIVITY] = means[c.ROOT_STEP_64] ** 2 / (means[c.EXPECTED_STEP_64] + least_step) + dated
     values[c.OF_MOVE_64] = abs(means[c.LEVEL_64] - means[c.LEVEL_1024])
+    values[c.OF_RAMP] = abs(means[c.RAMP_8]) + 0 * signals[c.RAMP]
+    values[c.OF_OUTSIDE_DAYS_64] = means[c.OUTSIDE_DAYS_64] + dated
     values[c.OF_RELATION_64] = abs(means[c.RELATION_64]) + related
     values[c.OF_ROUGHNESS_128] = means[c.STEP_128]
+    values[c.OF_DAY_DISTANCE] = means[c.DAY_SIZE_128] + dated
     values[c.OF_OFFSET_256] = abs(means[c.LEVEL_256] - usual)
     description.units[c.IN_STEPS] = max(scales.error, scales.resolution, 0.1 * scales.step)
     description.units[c.IN_SPREADS] = max(scales.spread, scales.resolution)

@@ -11,7 +11,17 @@ import math
 import numpy as np
 
 from online_markov._core.jit import Record, inlined, inner, layout
-from online_markov.detect.catalogue import CLASSES, CONTEXT, COUNT, UNIT, UNIT_FREE, WINDOW
+from online_markov.detect.catalogue import (
+    CLASSES,
+    CONTEXT,
+    COUNT,
+    IN_SPREADS,
+    IN_STEPS,
+    OF_STEP,
+    UNIT,
+    UNIT_FREE,
+    WINDOW,
+)
 from online_markov.detect.logarithm import fast_log
 from online_markov.predictor.scales import clip
 
@@ -19,13 +29,25 @@ NODES = 32
 NODES_PER_LOG = 5.0  # so the grid runs from z = -1 to about 500
 OVERALL = CLASSES  # the row of p_n, after those of t_n
 BACK_OFF = 20.0  # readings' worth of p_n in each row of t_n, which steadies a class that is seldom seen
-INPUTS_EACH = 6  # of the head, for each summary
-CONDITIONAL, MARGINAL, HEIGHT, OVER_1_IN_100, OVER_1_IN_1000, OVER_RECORD = range(INPUTS_EACH)
+# The head's inputs for each summary. The first five say how unusual it is, and the last two how large: a
+# deviation can be the largest of its kind and still too small for anyone to care.
+(
+    CONDITIONAL,  # its rarity, which is minus the log of its tail probability, under t_n
+    MARGINAL,  # and under p_n
+    HEIGHT,  # its place on the grid
+    OVER_1_IN_100,  # its margin over two quantiles of p_n
+    OVER_1_IN_1000,
+    AGAINST_SPREAD,  # its size beside the spread of the readings
+    AGAINST_STEP,  # and beside a step that one in 1,000 exceeds
+) = range(7)
+INPUTS_EACH = AGAINST_STEP + 1
 PER_NAT = 0.2  # rarities are scaled by this, so that the head's inputs are of order 1
 
-# A summary over w readings changes little in w / 4, so it is counted that often, with that weight.
-STRIDE = 2 ** np.floor(np.log2(np.maximum(WINDOW / 4, 1))).astype(np.int64)
-DELAY = 8  # strides before a value is counted, so that a slow rise cannot excuse itself
+# A summary changes little within half its window, so it is counted that often, with that weight.
+_LONGEST_STRIDE = 64
+_STRIDES = np.clip(WINDOW / np.where(WINDOW < 16, 4, 2), 1, _LONGEST_STRIDE)
+STRIDE = 2 ** np.floor(np.log2(_STRIDES)).astype(np.int64)
+DELAY = 7  # strides before a value is counted, so that a slow rise cannot excuse itself
 # The least spread worth believing, in the summary's unit. A mean over a long window varies less.
 _FLOOR = 0.25 / np.sqrt(WINDOW)
 _FIRST_VALUES = 8  # only start the mean and deviation
@@ -35,12 +57,16 @@ _MOST_DEVIATIONS = 6.0  # that one value may pull them by
 _MOST_UNITS = 100.0  # that one of the first values may pull them by
 _HALF_LIFE = 20_000.0  # readings, for the counts of a grown model
 _FADE_EVERY = 128  # readings
-_BLOCK = 256  # readings, after two of which a record has settled
-_RECORD_DECAY = 1e-4  # nodes a reading: a record falls by a fifth in 10,000 readings
+_DELAYS_OF_AGE = 9  # a young model doubles its strides only once it is this many delays old
 _LEAST_COUNT = np.float32(1e-30)  # smaller ones are dropped, as denormal floats are slow
 _RAREST = np.float32(1e-9)  # the smallest tail probability that is told apart
 _HIGHEST = np.float32(NODES + 12)  # places beyond the grid still raise the head's margins, up to here
 _LEAD = np.float32(3.0)  # nodes below a quantile at which the head's input for the margin starts to rise
+# Sizes enter the head as log(1 + size / scale). The scale is half of the spread or the step, or 4 for a
+# summary that has no units.
+_PER_UNIT_FREE = np.where(UNIT == UNIT_FREE, 0.25, 0.0)
+_PER_SCALE = np.where(UNIT == UNIT_FREE, 0.0, 2.0)
+_LARGEST_SIZE = 20.0
 _PHASES = 4  # a value is placed to a quarter of a node
 _ALL_NODES = np.arange(NODES)
 
@@ -48,12 +74,9 @@ TABLES = layout(
     above=("f4", (COUNT, CLASSES + 1, NODES)),
     centre=("f8", COUNT),
     spread=("f8", COUNT),
-    weight=("f8", COUNT),  # readings behind the centre and spread
+    weight=("f4", COUNT),  # readings behind the centre and spread
     one_in_100=("f4", COUNT),  # the places of two quantiles of p_n
     one_in_1000=("f4", COUNT),
-    record=("f4", COUNT),  # the highest place counted, slowly fading
-    closed_record=("f4", COUNT),  # the same at the end of the last block
-    settled_record=("f4", COUNT),  # and of the one before, so that a slow rise cannot excuse itself
     waiting=("f8", (COUNT, DELAY)),  # values not yet counted; NaN for none
     waiting_class=("u1", (COUNT, DELAY)),
     turn=("u1", COUNT),  # the next place in `waiting`
@@ -61,9 +84,9 @@ TABLES = layout(
 )
 RANKING = layout(
     place=("f4", COUNT),
-    known=("f4", COUNT),  # 1, or 0 where a summary does not apply
     conditional=("f4", COUNT),  # the tail probability under t_n
     marginal=("f4", COUNT),  # and under p_n
+    known=("u1", COUNT),  # 1, or 0 where a summary does not apply
 )
 
 
@@ -100,13 +123,29 @@ def rank(tables: Record, description: Record, ranking: Record, inputs: np.ndarra
         )
     zero = np.float32(0.0)
     for k in range(COUNT):
-        place, scale = ranking.place[k], ranking.known[k] * np.float32(PER_NAT)
+        place, scale = ranking.place[k], np.float32(ranking.known[k]) * np.float32(PER_NAT)
         inputs[CONDITIONAL * COUNT + k] = -scale * fast_log(ranking.conditional[k] + _RAREST)
         inputs[MARGINAL * COUNT + k] = -scale * fast_log(ranking.marginal[k] + _RAREST)
         inputs[HEIGHT * COUNT + k] = np.float32(0.5) * scale * place
         inputs[OVER_1_IN_100 * COUNT + k] = scale * max(place + _LEAD - tables.one_in_100[k], zero)
         inputs[OVER_1_IN_1000 * COUNT + k] = scale * max(place + _LEAD - tables.one_in_1000[k], zero)
-        inputs[OVER_RECORD * COUNT + k] = scale * max(place + _LEAD - tables.settled_record[k], zero)
+    _write_sizes(tables, description, ranking, inputs)
+
+
+@inner
+def _write_sizes(tables: Record, description: Record, ranking: Record, inputs: np.ndarray) -> None:
+    units = description.units
+    deviations = max(math.exp(tables.one_in_1000[OF_STEP] / NODES_PER_LOG) - 2, 0.0)
+    large_step = tables.centre[OF_STEP] + deviations * spread_of(tables, units, OF_STEP) + units[IN_STEPS]
+    per_step = 1 / large_step
+    per_spread = 1 / units[IN_SPREADS]
+    for k in range(COUNT):
+        size = max(description.values[k], 0.0) if ranking.known[k] else 0.0
+        against_spread = size * (_PER_SCALE[k] * per_spread + _PER_UNIT_FREE[k])
+        inputs[AGAINST_SPREAD * COUNT + k] = 1 + min(against_spread, _LARGEST_SIZE)
+        inputs[AGAINST_STEP * COUNT + k] = 1 + min(size * (_PER_SCALE[k] * per_step), _LARGEST_SIZE)
+    for i in range(AGAINST_SPREAD * COUNT, INPUTS_EACH * COUNT):
+        inputs[i] = fast_log(inputs[i])
 
 
 @inner
@@ -117,7 +156,7 @@ def learn(tables: Record, description: Record) -> None:
     if age <= _SKIPPED:
         return
     longest = 1  # a young model has no readings to spare, so it keeps its strides and delays short
-    while longest * 16 * DELAY <= age and longest < STRIDE[COUNT - 1]:
+    while longest * DELAY * _DELAYS_OF_AGE <= age and longest < _LONGEST_STRIDE:
         longest *= 2
     for k in range(COUNT):
         stride = min(STRIDE[k], longest)
@@ -131,18 +170,8 @@ def learn(tables: Record, description: Record) -> None:
         if not math.isnan(value):
             add(tables, description.units, k, value, row, stride)
     _refresh(tables, age % COUNT)
-    if ends_block(tables):
-        for k in range(COUNT):
-            tables.settled_record[k] = tables.closed_record[k]
-            tables.closed_record[k] = tables.record[k]
     if age % _FADE_EVERY == 0:
         _fade(tables)
-
-
-@inner
-def ends_block(tables: Record) -> bool:
-    """Whether the reading just learned ends a block. A young model's blocks are short."""
-    return tables.age % (_BLOCK if tables.age > 4 * _BLOCK else _BLOCK // 4) == 0
 
 
 @inlined
@@ -157,7 +186,7 @@ def add(tables: Record, units: np.ndarray, k: int, value: float, row: int, weigh
     offset = clip(value - tables.centre[k], reach)
     first = tables.weight[k] == 0
     tables.weight[k] = min(tables.weight[k] + weight, _FRAME_MEMORY)
-    rate = weight / tables.weight[k]
+    rate = weight / np.float64(tables.weight[k])
     tables.centre[k] += rate * offset
     if not first:
         tables.spread[k] += rate * (abs(offset) - tables.spread[k])
@@ -167,7 +196,6 @@ def add(tables: Record, units: np.ndarray, k: int, value: float, row: int, weigh
 def count(tables: Record, k: int, place: float, row: int, weight: float) -> None:
     """Add the kernel at a place to p_n, and to one class of t_n."""
     place = min(max(place, 0.0), np.float64(_HIGHEST))
-    tables.record[k] = max(tables.record[k], place)
     fine = int(min(place, NODES - 1) * _PHASES + 0.5)
     start, phase = np.uint64(NODES - fine // _PHASES), np.uint64(fine % _PHASES)
     own = np.uint64(min(row, CLASSES - 1))
@@ -228,7 +256,6 @@ def _stretch(tables: Record, units: np.ndarray, k: int, value: float) -> float:
 def _refresh(tables: Record, k: int) -> None:
     tables.one_in_100[k] = quantile(tables, k, 1e-2)
     tables.one_in_1000[k] = quantile(tables, k, 1e-3)
-    tables.record[k] = max(tables.record[k] - _RECORD_DECAY * COUNT, 0.0)
 
 
 @inner

@@ -99,3 +99,19 @@ def test_a_pump_that_starts_is_not_stuck():
     values[1_700:1_750] = (noise(0, 50) + 5) * (np.arange(50) % 10 < 6)
     reasons = {incident.reason for incident in trained(values).incidents}
     assert reasons and reasons <= {"spike", "level shift", "noisier"}
+
+
+def test_junk_on_a_flat_feed_does_not_hide_the_next_fault():
+    values = np.zeros(6_000)
+    values[[1_500, 3_100, 4_400]] = 1e300, 5.0, 5.0
+    assert alarms(values) == [1_500, 3_100, 4_400]
+
+
+@pytest.mark.parametrize("phi", [0.0, 0.8])
+def test_a_muffled_sensor_is_quieter(phi):
+    values = processes.ar(phi, 3_150, 1)
+    for i in range(3_000, 3_150):
+        values[i] = 0.95 * values[i - 1] + 0.05 * values[i]
+    assert [(i.start < 3_100, i.reason) for i in trained(values).incidents if i.start >= 3_000] == [
+        (True, "quieter")
+    ]

@@ -104,3 +104,31 @@ def test_a_fleet_that_is_given_a_zone_keeps_each_calendar():
     rest = [slice(4_800, 4_802), slice(4_802, None)]  # one row a sensor, and then many
     scores = np.concatenate([fleet.update_many(keys[its], values[its], times[its]).score for its in rest])
     assert scores.tolist() == Fleet().update_many(keys, values, times).score[4_800:].tolist()
+
+
+def with_jobs(days, minutes=(180, 850)):
+    """A noisy load at one reading a minute, with a short job at each of these minutes of every day."""
+    values = processes.ar(0.5, days * 1_440, 3)
+    for size, minute in zip((60, 25), minutes, strict=True):
+        values.reshape(days, 1_440)[:, minute : minute + 2] += size
+    return values, MONDAY + 60.0 * np.arange(len(values))
+
+
+def test_two_daily_jobs_alarm_on_their_first_two_days_only():
+    values, times = with_jobs(12)
+    on_jobs = [row for row in alarms(values, t=times) if row % 1_440 in (180, 181, 850, 851)]
+    assert on_jobs and max(on_jobs) < 2 * 1_440
+
+
+@pytest.mark.parametrize(("minute", "size"), [(500, 60), (180, 120), (850, -50)])
+def test_a_job_that_is_off_time_or_unlike_itself_still_alarms(minute, size):
+    values, times = with_jobs(9)
+    values[8 * 1_440 + minute] += size
+    assert 8 * 1_440 + minute in alarms(values, t=times)
+
+
+def test_a_weekly_job_alarms_on_its_first_two_weeks_only():
+    values = processes.ar(0.5, 6 * 2_016, 4)
+    values[700::2_016] += 40
+    found = alarms(values, t=MONDAY + 300.0 * np.arange(len(values)))
+    assert [row for row in found if row % 2_016 == 700] == [700, 2_716]

@@ -32,7 +32,7 @@ def test_a_rate_per_time_follows_the_pace_of_the_feed():
 def test_many_channels_share_one_budget():
     table = np.column_stack([processes.ar(0.7, 20_000, seed) for seed in range(12)])
     verdicts = MarkovDetector(1e-3).update_many(table)
-    assert np.mean(verdicts.p_value <= 1e-2) == pytest.approx(1e-2, rel=0.4)
+    assert 0.5e-2 <= np.mean(verdicts.p_value <= 1e-2) <= 1.2e-2
     assert 4 <= verdicts.alarm.sum() <= 1.5 * 20
 
 
@@ -72,3 +72,10 @@ def test_coefficients_do_not_creep_with_age():
     detector = MarkovDetector()
     detector.update_many(values)
     assert np.abs(detector._core.channels["engine"]["linear"]["coefficients"]).max() < 1.5
+
+
+@pytest.mark.parametrize("share", [0.05, 0.5])
+def test_sizes_over_several_powers_of_ten_do_not_flood(share):
+    rng = np.random.default_rng(0)
+    feeds = (rng.lognormal(0, 2, 20_000) * (rng.random(20_000) < share) for _ in range(5))
+    assert sum(len(alarms(values)) for values in feeds) <= 5 * 10

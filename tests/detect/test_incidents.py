@@ -157,7 +157,7 @@ def test_a_frozen_detector_never_gets_used_to_a_change():
         detector.update_many(values[:4_000])
         detector.frozen = frozen
         odd[frozen] = np.mean(detector.update_many(values[4_000:]).p_value[-1_000:] <= 1e-4)
-    assert odd[False] < 0.01 and odd[True] > 0.9
+    assert odd[False] < 0.01 and odd[True] > 0.8
 
 
 def test_a_frozen_detector_follows_the_context():

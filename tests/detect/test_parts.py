@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from online_markov import MarkovDetector
-from online_markov.detect import calibration, catalogue, head, summaries, tables
+from online_markov.detect import accumulation, calibration, catalogue, head, summaries, tables
 from online_markov.predictor import history, season
 from tests import processes
 
@@ -36,6 +36,30 @@ def test_the_tables_are_the_literal_kernel_sums(node, row):
     conditional, marginal, inputs = ranked(table, k, np.exp(node / tables.NODES_PER_LOG) - 2, row)
     assert (conditional, marginal) == pytest.approx((t_n, p_n), rel=2e-3)
     assert inputs[tables.CONDITIONAL] == pytest.approx(-tables.PER_NAT * np.log(t_n + 1e-9), abs=2e-3)
+
+
+def test_sizes_are_measured_against_the_spread_and_a_large_step():
+    table = np.zeros(1, tables.TABLES)[0]
+    table.spread[:] = 1.0
+    table.centre[catalogue.OF_STEP] = 0.5
+    table.one_in_1000[catalogue.OF_STEP] = tables.NODES_PER_LOG * np.log(2 + 3.5)
+    tables.count(table, catalogue.OF_JUMP, 3.0, 0, 1.0)
+    inputs = ranked(table, catalogue.OF_JUMP, 6.0, 0)[2]
+    assert inputs[tables.AGAINST_SPREAD] == pytest.approx(np.log1p(2 * 6.0), rel=1e-3)
+    assert inputs[tables.AGAINST_STEP] == pytest.approx(np.log1p(2 * 6.0 / (0.5 + 3.5 + 1)), rel=1e-3)
+
+
+def test_evidence_builds_up_while_it_lasts_and_no_longer():
+    recent = np.zeros(1, accumulation.RECENT)[0]
+    assert accumulation.accumulated(recent, -1.0) == -1.0
+    for _ in range(30):
+        accumulation.advance(recent, -1.0, False)
+    root = np.exp(-0.5)
+    total = root + 5 * root * (1 - (1 - 1 / 40) ** 30)
+    assert accumulation.accumulated(recent, -1.0) == pytest.approx(2 * np.log(total))
+    assert accumulation.accumulated(recent, -10.0) == -10.0
+    accumulation.advance(recent, 5.0, True)
+    assert accumulation.accumulated(recent, -1.0) == -1.0
 
 
 def test_the_head_is_three_dense_layers():

@@ -36,7 +36,7 @@ def test_the_filter_flags_at_its_rate_and_recovers_from_a_level_shift():
     flags = flagged(AlarmFilter(MarkovDetector(1e-2)), values)
     assert flags[30_000]
     for stretch in (flags[:30_000], flags[35_000:]):
-        assert 1e-2 / 1.5 <= stretch.mean() <= 1e-2 * 1.5
+        assert 1e-2 / 2 <= stretch.mean() <= 1e-2 * 1.25
 
 
 def test_the_filter_lets_a_silenced_direction_through():

@@ -14,7 +14,7 @@ from training.detector import examples, network
 
 # Simulated readings and steps of descent, for each round. The last is fitted on its own examples and those
 # of the round before.
-ROUNDS = ((1_500_000, 2_000), (8_000_000, 8_000), (14_000_000, 14_000))
+ROUNDS = ((1_000_000, 2_000), (7_000_000, 5_000), (42_000_000, 16_000))
 
 
 def fit(seed: int, share: float = 1.0, with_context: bool = True) -> np.ndarray:

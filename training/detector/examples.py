@@ -14,13 +14,15 @@ from training.detector.draws import Random, chance, log_uniform
 BAG = 12  # readings kept of each fault
 _FIRST_OF_BAG = 3  # of those are its first visible ones, so that the head learns to alarm early
 _SHORTEST_FEED = 1_500  # readings
-_LONGEST_FEED = 40_000
+_LONGEST_FEED = 30_000
 _MACHINE_SHARE = 0.07  # of feeds; each has several channels, so they give about a quarter of the readings
-_READINGS_PER_FAULT = 200  # that is played to a copy of the detector
+# Faults are played to a copy of the detector, at sites that grow with the root of a feed's size. Those of one
+# feed are much alike, so many feeds with a few each teach more than a few with many.
+_SITES_PER_ROOT = 0.09
 _FAULTY_SHARE = 0.6  # of feeds, which also have faults in their own history
 _FIRST_FAULT = 200  # readings
 _AFTERMATH = 48  # readings after a fault, plus a share of its length, that count as neither kind
-_LEAST_KEPT = 0.02  # share of the healthy readings that are kept, however easy they are
+_LEAST_KEPT = 0.01  # share of the healthy readings that are kept, however easy they are
 _EASY = -9.0  # the evidence below which a healthy reading is easy
 _PACKING = 1_000  # inputs lie well within ±32
 _BURST = 40  # readings either side that would belong to the same false alarm
@@ -88,7 +90,7 @@ def _of_feed(rng: Random, feed: healthy.Feed, weights: np.ndarray) -> Examples:
     length, channels = feed.values.shape
     tracer = Tracer(channels, weights)
     table, is_healthy = _with_faults(rng, feed)
-    starts = rng.integers(_FIRST_FAULT, length - 64, feed.values.size // _READINGS_PER_FAULT // 2)
+    starts = rng.integers(_FIRST_FAULT, length - 64, int(_SITES_PER_ROOT * feed.values.size**0.5))
     starts = np.unique(starts[is_healthy[starts]])
     traces, bags, reasons = [], [], []
     for done, start in zip([0, *starts], [*starts, length], strict=True):
@@ -179,5 +181,5 @@ def _trace(
                     inputs[row, i, k] = readings[i].activations.inputs[k]
                 for k in range(head.OUTPUTS):
                     outputs[row, i, k] = readings[i].activations.outputs[k]
-                outputs[row, i, head.EVIDENCE] = readings[i].evidence
+                outputs[row, i, head.EVIDENCE] = readings[i].own_evidence
         machine.absorb(channels, readings, inverse, work, np.bool_(True))

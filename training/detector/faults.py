@@ -157,10 +157,10 @@ def _stuck(rng: Random, site: Site, sign: int) -> Fault | None:
     """One value for far longer than any earlier run. A long rest at the feed's idle level is no fault."""
     longest = np.diff(np.flatnonzero(np.r_[True, site.steps != 0, True])).max()
     resting = site.past[-1] == np.nanmin(site.past) and longest > 3
-    length = int(max(longest * log_uniform(rng, 2, 5) * (2 if resting else 1), log_uniform(rng, 14, 80)))
+    length = int(max(longest * log_uniform(rng, 2, 5) * (2 if resting else 1), log_uniform(rng, 20, 80)))
     if length > min(len(site.ahead), 500, len(site.past) // 2):
         return None
-    return Fault(np.full(length, site.past[-1]), reasons.STUCK, max(int(1.5 * longest), 7))
+    return Fault(np.full(length, site.past[-1]), reasons.STUCK, max(int(1.5 * longest), 13))
 
 
 def _noisier(rng: Random, site: Site, sign: int) -> Fault | None:
@@ -194,7 +194,7 @@ def _out_of_season(rng: Random, site: Site, sign: int) -> Fault | None:
     period, past = site.period, site.past
     if period < 10 or len(past) < 3 * period:
         return None
-    length = min(max(int(period * log_uniform(rng, 0.08, 1.2)), 4), 600, len(site.ahead))
+    length = min(max(int(period * log_uniform(rng, 0.1, 0.9)), 4), 600, len(site.ahead))
     values, kind = site.ahead[:length], rng.integers(7)
     if kind <= 2:
         other = site.table[site.start - int(period * rng.uniform(0.15, 0.85)) :, site.channel][:length]
@@ -212,8 +212,11 @@ def _out_of_season(rng: Random, site: Site, sign: int) -> Fault | None:
     step = np.arange(1, length + 1)
     blend = np.minimum(step / max(length * log_uniform(rng, 0.01, 0.35), 1), 1)
     change = (other - values) * blend
-    usual = upper(moving_mean(np.abs(past[period:] - past[:-period]), length), 0.95)
-    if not np.abs(change).mean() > 1.3 * usual:
+    usual = upper(
+        moving_mean(np.abs(past[period:] - past[:-period]), length),
+        max(1 - 4e-4 * length * max(1, 200 / period), 0.95),
+    )
+    if not np.abs(change).mean() > max(1.3 * usual, 0.4 * np.nanstd(past)):
         return None
     return Fault(
         values + change, reasons.OUT_OF_SEASON, int(np.argmax(np.abs(change) > 0.5 * np.abs(change).max()))
@@ -304,5 +307,5 @@ _MAKERS: dict[Maker, float] = {
     _stuck: 1.2,
     _noisier: 1.0,
     _quieter: 1.3,
-    _out_of_season: 6.0,
+    _out_of_season: 10.0,
 }

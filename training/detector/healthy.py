@@ -68,13 +68,23 @@ def draw_times(rng: Random, length: int, day: int) -> np.ndarray:
 
 def series(rng: Random, length: int, day: int) -> Pattern:
     """One channel with `day` readings a day, as it is logged."""
-    makers = {_daily: 0.42, _occupied: 0.07, _cyclic: 0.14, _switching: 0.11, _episodic: 0.08, _aimless: 0.18}
+    makers = {
+        _daily: 0.42,
+        _occupied: 0.07,
+        _cyclic: 0.14,
+        _switching: 0.11,
+        _episodic: 0.07,
+        _spiky: 0.03,
+        _aimless: 0.16,
+    }
     maker = list(makers)[rng.choice(len(makers), p=list(makers.values()))]
     if day > _LONGEST_DAY and maker in (_daily, _occupied):
         maker = _aimless
     pattern, period = maker(rng, length, day)
     idles = maker in (_occupied, _switching, _episodic) and chance(rng, 0.5)
-    if idles:  # exactly at rest between spells
+    if maker is _spiky:
+        values = pattern
+    elif idles:  # exactly at rest between spells
         running = pattern > pattern.min() + 0.02 * pattern.std()
         values = pattern + running * _noise(rng, pattern) * rng.random() * chance(rng, 0.8)
     else:
@@ -150,6 +160,13 @@ def _episodic(rng: Random, length: int, day: int) -> Pattern:
     values = events * rng.lognormal(0, rng.uniform(0.1, 1), length)
     for _ in range(rng.integers(3)):
         values = smoothed(values, log_uniform(rng, 1, 40))
+    return Pattern(values / (values.std() + 1e-9))
+
+
+def _spiky(rng: Random, length: int, day: int) -> Pattern:
+    """Errors or writes to a disk: often nothing, and otherwise of any size over several powers of ten."""
+    sizes = np.exp(rng.uniform(1, 2.3) * autoregression(rng, length, log_uniform(rng, 0.1, 3)))
+    values = sizes * (rng.random(length) < log_uniform(rng, 0.02, 1))
     return Pattern(values / (values.std() + 1e-9))
 
 

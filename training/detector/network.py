@@ -14,22 +14,25 @@ from training.detector.draws import Random
 from training.detector.examples import Examples, unpacked
 from training.optimiser import AdamW, Layers, backward
 
-_HEALTHY_WEIGHT = 1_500.0  # healthy readings for each fault, as the loss sees them
+_HEALTHY_WEIGHT = 500.0  # healthy readings for each fault, as the loss sees them
+# The evidence is then moved to the odds of rarer faults. A fit at those odds would be set by the few oddest
+# healthy readings of the simulator, which real feeds do not share.
+_RARER = 3.0
 _EVERY_READING = 0.1  # weight of the loss on all of a fault's readings, which keeps an incident open
 _FIRST_READING = 2.0  # weight of the loss on the first reading of a sudden fault
 # The weight of each reason's faults, from spikes to broken relations.
-_EMPHASIS = np.array([1.4, 1.2, 5.0, 3.0, 1.0, 2.0, 3.5, 1.5])
+_EMPHASIS = np.array([3.0, 2.0, 4.0, 2.5, 3.0, 2.0, 2.5, 1.5])
 _SEVERITY_WEIGHT = 0.3
 _SEVERITY_ODDS = 20.0  # healthy readings for each faulty one, for the output that ranks
 _REASON_WEIGHT = 0.4
 _FAULTS_A_STEP = 64
 _HEALTHY_A_STEP = 1_024
-_STEPS_A_DRAW = 1_000  # steps before the healthy readings' importance is measured again
+_STEPS_A_DRAW = 2_000  # steps before the healthy readings' importance is measured again
 _LEARNING_RATE = 4e-3
-_WEIGHT_DECAY = 0.1
+_WEIGHT_DECAY = 0.2
 # Real feeds differ from simulated ones, so the head must not lean on any one summary. Each summary's inputs
 # are blurred, and now and then dropped (Srivastava et al. 2014).
-_BLUR = 0.13
+_BLUR = 0.2
 _DROPPED = 0.1
 _DISTURBANCES = 32_768  # rows of both, drawn once
 _LARGEST_GRADIENT = 5.0
@@ -71,6 +74,7 @@ def fit(rng: Random, examples: Examples, steps: int, with_context: bool = True) 
             rate = _LEARNING_RATE * min(step / 100, 0.505 + 0.495 * np.cos(np.pi * step / steps))
             optimiser.step(backward(layers, activations[:-1], slopes), float(rate))
     layers[0][-1] -= centre @ layers[0][:-1]
+    layers[-1][-1, head.EVIDENCE] -= np.log(_RARER)
     return np.array([tuple(layer.T for layer in layers)], head.WEIGHTS)
 
 

@@ -21,7 +21,6 @@ _MATCHES = (
 )
 # A rank had 72 bins, 16 to a unit of log(1 + z / 2). The first held every value below the centre.
 _SCORES = np.r_[-0.7, 2 * np.expm1(np.arange(1, 72) / 16)]
-_ONE_OFF = 1e-3  # a little under the weight that a value with no precedent had
 # Its nine reasons, from "" to "broken relation", are the first of format 2, in the same order.
 _REASONS = 9
 _JUMPS = (1, 2)  # "spike" and "level shift"
@@ -100,6 +99,5 @@ def _summaries(channels: State) -> State:
             "spread": np.maximum(ranks["spread"][:, index], least) * scales[scale],
             "scores": np.broadcast_to(_SCORES, above.shape),
             "counts": np.maximum(-np.diff(above, append=0.0), 0.0),
-            "record": np.where(above >= _ONE_OFF, _SCORES, 0.0).max(axis=1),
         }
     return laws
