@@ -81,6 +81,7 @@ READING = layout(
     present="?",  # there is a value to model
     judged="?",  # it has evidence, and its channel is ready
     decisive="?",  # that evidence would raise an alarm at the default rate
+    routine="?",  # earlier days or weeks had the same excursion at this time
     untimely="?",  # it is gross only for the time at which it came
     repaired="?",  # it undoes an adopted break of its relation to the other channels
     returning="?",  # it comes back from an adopted regime to the one before
@@ -120,7 +121,8 @@ def convert(channel: Record, reading: Record, raw: float, t: float) -> None:
     reading.relation = reading.implied = math.nan
     reading.evidence = reading.own_evidence = _NO_EVIDENCE
     reading.severity = reading.novelty = reading.transition = 0.0
-    reading.judged = reading.decisive = reading.untimely = reading.returning = reading.repaired = False
+    reading.judged = reading.decisive = reading.routine = False
+    reading.untimely = reading.returning = reading.repaired = False
 
 
 @inner
@@ -172,7 +174,8 @@ def conclude(channel: Record, reading: Record, law: Record) -> None:
     """
     gross.enforce(channel, reading, calibration.lift(law))
     reading.evidence = accumulation.accumulated(channel.recent, reading.own_evidence)
-    if reading.evidence > _ROUTINE and routine.is_routine(channel, reading):
+    reading.routine = reading.evidence > _ROUTINE and routine.is_routine(channel, reading)
+    if reading.routine:
         reading.evidence = _ROUTINE
     reading.decisive = reading.evidence >= law.knots[calibration.OWN]
 
@@ -192,8 +195,8 @@ def absorb(channel: Record, reading: Record, learning: bool, has_others: bool) -
     if reading.judged:
         accumulation.advance(channel.recent, min(reading.own_evidence, reading.evidence), reading.decisive)
     quarantine.follow(channel, reading, is_ready(channel), learning)
-    if channel.quarantine.age and learning:
-        routine.follow(channel, reading, reading.own_evidence >= _ROUTINE)
+    if channel.quarantine.age:
+        routine.follow(channel, reading, reading.own_evidence >= _ROUTINE, learning)
     healthy = learning and channel.quarantine.age == 0 and not reading.returning
     description = reading.description
     band.advance(channel, reading, healthy and channel.engine.scales.moves > FIRST)

@@ -6,8 +6,8 @@ from online_markov._core.jit import Record, inner
 from online_markov.detect.severity import softplus
 
 _OFFSET = 9.0  # evidence below minus this counts for next to nothing in a sum
-# Evidence for each factor e in the number of channels. The highest of n independent ones is about this much
-# times log(n) higher by chance. A fault that shows in all of them gets it back, and so do n copies of one.
+# Evidence for each factor e in the number of channels. The highest of n is about this much times log(n)
+# higher by chance. A fault that shows in all of them gets it back, and so do n copies of one.
 _BREADTH = 1.8
 
 

@@ -18,7 +18,12 @@ _LARGER = 1.5  # times an earlier excursion, beyond which one is no repeat of it
 _REPEATS = 2  # earlier periods that must each have had it, so that a fault on two days running is not excused
 
 EXCURSION = layout(start="f8", end="f8", low="f8", high="f8")  # its times, and its offsets from the forecast
-ROUTINE = layout(ring=(EXCURSION, KEPT), count="i8", origin="f8")
+ROUTINE = layout(
+    ring=(EXCURSION, KEPT),
+    count="i8",
+    origin="f8",  # the forecast as the present quarantine began
+    is_noted="?",  # that quarantine has a place in the ring
+)
 
 
 @inner
@@ -37,14 +42,16 @@ def is_routine(channel: Record, reading: Record) -> bool:
 
 
 @inner
-def follow(channel: Record, reading: Record, is_strong: bool) -> None:
+def follow(channel: Record, reading: Record, is_strong: bool, learning: bool) -> None:
     """Note a reading in quarantine. One with strong evidence makes its excursion longer."""
     memory, time, age = channel.routine, reading.frame.time, channel.quarantine.age
-    if math.isnan(time):
-        return
     if age == 1:
-        memory.count += 1
+        # A frozen detector takes up no new routine, but has to follow a known one from day to day.
+        memory.is_noted = (learning or reading.routine) and not math.isnan(time)
+        memory.count += memory.is_noted
         memory.origin = reading.frame.predicted
+    if not memory.is_noted or math.isnan(time):
+        return
     excursion = memory.ring[(memory.count - 1) % KEPT]
     if age == 1:
         excursion.start = excursion.end = time

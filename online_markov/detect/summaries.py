@@ -52,6 +52,9 @@ _CALMEST = 50.0
 _SMOOTHEST = 200.0
 _OLDEST = 30_000  # readings, past which the tables' fading keeps their sample the same size
 _TYPICAL_AGE = 3_000  # readings, at which the head's input for age is 0
+# The edges between the classes of a context. Each class holds a fair share of a typical feed.
+_ROUGHNESS_EDGES = (0.5, 0.8, 1.25, 2.0)
+_LEVEL_EDGES = (-1.0, -0.35, 0.35, 1.3)
 _FAR = 2.5  # spreads from the usual level, beyond which a move back is a class of its own
 
 
@@ -293,14 +296,22 @@ def _classify(channel: Record, reading: Record) -> None:
 
 @inner
 def _roughness_class(ratio: float) -> int:
-    """By how mean steps compare with the usual ones. Each class holds a fair share of a typical feed."""
-    return int(ratio > 0.5) + int(ratio > 0.8) + int(ratio > 1.25) + int(ratio > 2.0)
+    """By how mean steps compare with the usual ones."""
+    return _class_of(ratio, _ROUGHNESS_EDGES)
 
 
 @inner
 def _level_class(spreads: float) -> int:
     """By the mean absolute deviations above the usual level."""
-    return int(spreads > -1.0) + int(spreads > -0.35) + int(spreads > 0.35) + int(spreads > 1.3)
+    return _class_of(spreads, _LEVEL_EDGES)
+
+
+@inner
+def _class_of(value: float, edges: tuple[float, ...]) -> int:
+    passed = 0
+    for edge in edges:
+        passed += value > edge
+    return passed
 
 
 @inner

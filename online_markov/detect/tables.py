@@ -45,7 +45,8 @@ PER_NAT = 0.2  # rarities are scaled by this, so that the head's inputs are of o
 
 # A summary changes little within half its window, so it is counted that often, with that weight.
 _LONGEST_STRIDE = 64
-_STRIDES = np.clip(WINDOW / np.where(WINDOW < 16, 4, 2), 1, _LONGEST_STRIDE)
+_SHORT_WINDOW = 16  # below this it is counted twice as often, so that a brief peak is not missed
+_STRIDES = np.clip(WINDOW / np.where(WINDOW < _SHORT_WINDOW, 4, 2), 1, _LONGEST_STRIDE)
 STRIDE = 2 ** np.floor(np.log2(_STRIDES)).astype(np.int64)
 DELAY = 7  # strides before a value is counted, so that a slow rise cannot excuse itself
 # The least spread worth believing, in the summary's unit. A mean over a long window varies less.

@@ -127,6 +127,17 @@ def test_a_job_that_is_off_time_or_unlike_itself_still_alarms(minute, size):
     assert 8 * 1_440 + minute in alarms(values, t=times)
 
 
+def test_a_frozen_detector_keeps_a_known_job_and_takes_up_no_new_one():
+    values, times = with_jobs(14)
+    values[6 * 1_440 + 500 :: 1_440] += 40
+    detector = MarkovDetector()
+    detector.update_many(values[:8_000], times[:8_000])
+    detector.frozen = True
+    is_odd = detector.update_many(values[8_000:], times[8_000:]).p_value <= 1e-4
+    minutes = (8_000 + np.flatnonzero(is_odd)) % 1_440
+    assert minutes[np.isin(minutes, (180, 500, 850))].tolist() == [500] * 8
+
+
 def test_a_weekly_job_alarms_on_its_first_two_weeks_only():
     values = processes.ar(0.5, 6 * 2_016, 4)
     values[700::2_016] += 40
