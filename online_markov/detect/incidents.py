@@ -16,6 +16,7 @@ WHOLE_FEED = 1.0  # This is the magnitude of a silence in which no channel repor
 _DOUBT_SHARE = 0.1  # An echo alarms only at this share of the false-alarm rate.
 _RECOVERED = 48  # After this many readings without evidence in an event's channel, another's fault is new.
 _BAND_SPREADS = 3  # The band before a long drift reaches this many spreads each way, as for normal noise.
+_STILL_ODD = 2.0  # A channel with this much evidence would alarm at the default rate, if it stood alone.
 
 INCIDENT = layout(
     likeness=lessons.LIKENESS,
@@ -189,10 +190,14 @@ def _readings_since(event: Record, own: Record, row: Record) -> float:
 
 @inner
 def _is_held_open(event: Record, channels: Record, readings: Record) -> bool:
-    """Whether an incident lasts by a rule: its channel is still silent, or some channel is beyond a limit."""
+    """Whether an incident's channel is still silent or odd by itself, or some channel is beyond a limit.
+
+    One odd channel among many need not make its row notable.
+    """
     if not event.reported:
         return False
     is_held = event.likeness.reason == reasons.SILENT
+    is_held |= event.active and readings[event.likeness.channel].evidence >= _STILL_ODD
     for i in range(len(channels)):
         is_held |= guards.is_beyond(channels[i].guard, readings[i])
     return is_held

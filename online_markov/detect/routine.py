@@ -15,7 +15,8 @@ _PERIODS = (86_400.0, 7 * 86_400.0)  # seconds
 _LONGEST = 48  # readings; the calendar learns a longer excursion
 _LATE = 120.0  # seconds by which a job may be early or late, or half the time between readings if more
 _LARGER = 1.5  # times an earlier excursion, beyond which one is no repeat of it
-_REPEATS = 2  # earlier periods that must each have had it, so that a fault on two days running is not excused
+_REPEATS = 2  # earlier periods that must have had it, so that a fault on two days running is not excused
+_LOOK_BACK = 4  # periods among which they are sought, since a weekend, a gap or a fault may hide one
 
 EXCURSION = layout(start="f8", end="f8", low="f8", high="f8")  # its times, and its offsets from the forecast
 ROUTINE = layout(
@@ -34,9 +35,9 @@ def is_routine(channel: Record, reading: Record) -> bool:
     offset = reading.y - (memory.origin if channel.quarantine.age else reading.frame.predicted)
     for period in _PERIODS:
         found = 0
-        for back in range(1, _REPEATS + 1):
+        for back in range(1, _LOOK_BACK + 1):
             found += _had_one(memory, time - back * period, slack, offset)
-        if found == _REPEATS:
+        if found >= _REPEATS:
             return True
     return False
 

@@ -138,6 +138,12 @@ def test_a_frozen_detector_keeps_a_known_job_and_takes_up_no_new_one():
     assert minutes[np.isin(minutes, (180, 500, 850))].tolist() == [500] * 8
 
 
+def test_a_job_is_still_known_after_a_day_or_two_without_it():
+    values, times = with_jobs(12)
+    values[5 * 1_440 : 7 * 1_440] = processes.ar(0.5, 2 * 1_440, 9)
+    assert not [row for row in alarms(values, 7 * 1_440, times) if row % 1_440 in (180, 181, 850, 851)]
+
+
 def test_a_weekly_job_alarms_on_its_first_two_weeks_only():
     values = processes.ar(0.5, 6 * 2_016, 4)
     values[700::2_016] += 40

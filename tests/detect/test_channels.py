@@ -221,3 +221,12 @@ def test_a_restart_waits_for_every_channel_that_reports_in_turn():
     detector.unmute()
     verdicts = detector.update_many(rows[18_120:], t[18_120:])
     assert verdicts.muted[:200].all() and not verdicts.muted[400:].any() and not verdicts.alarm.any()
+
+
+@pytest.mark.parametrize("rate", [1e-4, 1e-6])
+def test_one_channel_that_keeps_climbing_is_one_incident(rate):
+    columns = plant(4_000) | {k: processes.ar(0.5, 4_000, k) for k in range(10, 16)}
+    columns["flow"][3_000:3_250] += np.linspace(0, 12, 250)
+    verdicts = MarkovDetector(rate).update_many(columns)
+    (row,) = 3_000 + np.flatnonzero(verdicts.alarm[3_000:3_250])
+    assert verdicts.incident[row:3_250].all()
