@@ -27,7 +27,7 @@ _CAUTION_FADE = 5e-5  # a reading, so that such alarms settle at half the defaul
 # over what the default rate allows, lifts the tail a little above the ceiling.
 _MARGINAL = 3.0  # evidence past the tail
 _ALLOWED = 0.25e-4  # such alarms a reading, since not every false alarm is marginal
-_TOLERATED = 16.0  # of the surplus, since a spell of small real faults looks the same
+_TOLERATED = 22.0  # of the surplus, since a spell of small real faults looks the same
 _LIFT = 0.5  # for each one past that
 _MOST_LIFT = 4.0
 _YOUNG_LIFT = 2.5  # for a model that has seen nothing, and so cannot know that its feed has a heavy tail

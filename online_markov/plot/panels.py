@@ -20,7 +20,7 @@ _SEVERITY_HEIGHT = 56
 _TITLE_HEIGHT = 22
 
 _LONGEST_LANE = 16  # characters in such a name, which leave room for the chart on a phone
-_LEAST_SEVERITY = 10.0  # at the top of its axis, so that a calm feed looks calm
+_LEAST_SEVERITY = 1.0  # at the top of its axis, so that a calm feed looks calm
 _SEVERITY_ROOM = 1.05  # times the highest severity, so that its peak is not cut
 _MARGIN = 0.08  # of the readings' range, left free above and below them
 _BAND_LEFT_OFF = (
