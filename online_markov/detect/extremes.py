@@ -28,7 +28,7 @@ _BLOCK = 256  # readings, after two of which an extreme has settled
 _FIRST_BLOCK = 64  # in a young model, which has too few readings to wait so long
 # The shares of an extreme's distance from the usual level that are kept at the end of each block.
 _KEPT = 0.996  # a half-life of 44,000 readings
-_KEPT_OF_FAULTS = 0.99  # a half-life of 6,000
+_KEPT_OF_FAULTS = 0.99  # a half-life of 18,000
 _LEAST_STEP = 0.1  # of the typical step: added to the largest, so that their ratio stays finite
 _LEAST_RUN = 3  # readings added to the longest run, so that a first repeat is no record
 _MARGIN_SCALE = 0.7  # brings the margins to the size of the head's other inputs
@@ -55,10 +55,10 @@ def initialise(extremes: np.ndarray) -> None:
 
 @inner
 def describe(extremes: Record, engine: Record, y: float, step: float, run: float, out: np.ndarray) -> None:
-    """Write the novelties of a reading, from its absolute step, and its run of equal readings."""
+    """Write the novelties of a reading, from its absolute step and its run of equal readings."""
     healthy, scales = extremes.healthy, engine.scales
     usual = scales["mean"]
-    extent = max(healthy.high - usual if y > usual else usual - healthy.low, 0.0) + scales.spread
+    extent = max(extent_towards(healthy, usual, y), 0.0) + scales.spread
     out[BEYOND_SETTLED] = _margin(extremes.settled, y, scales.spread)
     out[BEYOND_HEALTHY] = _margin(healthy, y, scales.spread)
     out[BEYOND_ALL] = _margin(extremes.ever, y, scales.spread)
@@ -66,6 +66,12 @@ def describe(extremes: Record, engine: Record, y: float, step: float, run: float
     out[RUN] = _excess(run, extremes.run + _LEAST_RUN)
     out[TAIL] = 0.5 * clip(math.log(extent / (4 * scales.spread)), _LARGEST_INPUT)
     out[REACH] = _excess(abs(y - usual), extent)
+
+
+@inner
+def extent_towards(span: Record, usual: float, y: float) -> float:
+    """How far a SPAN reaches from the usual level, on the side of a reading."""
+    return span.high - usual if y > usual else usual - span.low
 
 
 @inner

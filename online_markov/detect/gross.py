@@ -79,13 +79,6 @@ def _beyond(channel: Record, y: float) -> float:
 
 
 @inner
-def _extent(channel: Record, y: float) -> float:
-    """How far the healthy range reaches from the usual level, on the side of a reading."""
-    healthy, usual = channel.extremes.healthy, channel.engine.scales["mean"]
-    return healthy.high - usual if y > usual else usual - healthy.low
-
-
-@inner
 def _excess(channel: Record, y: float) -> float:
     """The log of a reading's margin beyond the healthy range, over the least gross margin; or 0."""
     healthy, scales, beyond = channel.extremes.healthy, channel.engine.scales, _beyond(channel, y)
@@ -95,7 +88,8 @@ def _excess(channel: Record, y: float) -> float:
         return max(_log_over(beyond, _OUTDONE * channel.excursions.largest, 0.0), _FIRST_MOVE)
     independent = (channel.learned + 1) * min(scales.step / scales.spread / _INDEPENDENT, 1.0)
     least = _MARGIN * (healthy.high - healthy.low + scales.spread)
-    least *= (1 + _YOUTH / independent) * max(_extent(channel, y) / (_LIGHT_TAIL * scales.spread), 1.0)
+    extent = extremes.extent_towards(healthy, scales["mean"], y)
+    least *= (1 + _YOUTH / independent) * max(extent / (_LIGHT_TAIL * scales.spread), 1.0)
     return _log_over(beyond - scales.resolution, least, 0.0)  # one more count is no gross fault
 
 
@@ -168,6 +162,7 @@ def _is_next_count(channel: Record, y: float) -> bool:
 @inner
 def _is_next_peak(channel: Record, y: float) -> bool:
     """Whether a sudden reading passes the healthy range of a heavy tail, but not by far."""
-    extent, scales = _extent(channel, y), channel.engine.scales
+    scales = channel.engine.scales
+    extent = extremes.extent_towards(channel.extremes.healthy, scales["mean"], y)
     is_heavy = extent > _HEAVY_TAIL * scales.spread and scales.moves >= FIRST
     return is_heavy and channel.quarantine.age == 0 and 0 < _beyond(channel, y) < _NEXT_PEAK * extent

@@ -11,9 +11,8 @@ _HELD_OUT_WEIGHT = 0.01  # A row counts this little in the relations while a cha
 _LASTING = 24  # A relation that is still broken after this many readings of quarantine is no chance event.
 _ANY_FAULT = 64  # After this many readings of a quarantine, only a fault in the relations is still held out.
 _MOST_BROKEN = 4  # A break in more channels is a new way of running, and holding it out would blunt them all.
-_LONGEST_STUCK = (
-    256  # A stuck channel is never adopted, so after this many readings the others go on learning.
-)
+# A stuck channel is never adopted, so after this many readings the others go on learning.
+_LONGEST_STUCK = 256
 
 
 def new_work(channels: int) -> np.ndarray:
